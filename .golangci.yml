@@ -18,6 +18,9 @@ linters:
         - name: indent-error-flow
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [staticcheck] # it knows only encoding/json v1's tag options
+        text: "SA5008: .*unknown `embed` tag option"
     paths: [interop/node_modules]
 formatters:
   enable: [gofmt]
