@@ -1,0 +1,105 @@
+// Package natstest runs real NATS servers, as processes, for tests.
+package natstest
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/mayfly/mayfly/internal/testkit"
+)
+
+// A Cluster is one or more servers with JetStream on loopback, stopped when their test ends.
+type Cluster struct {
+	// URL names all the servers, as cluster.Options.URL takes them.
+	URL     string
+	Servers []*Server
+}
+
+// A Server is a member of a Cluster. It keeps its ports and data through a restart.
+type Server struct {
+	Name    string
+	Addr    string // for clients
+	Dir     string // its data
+	Process *testkit.Process
+
+	t       testing.TB
+	monitor string
+	config  string
+}
+
+// Start runs size servers and waits until JetStream works. Each line of
+// config is added to every server's configuration file.
+func Start(t testing.TB, size int, config ...string) *Cluster {
+	t.Helper()
+	addrs := freeAddrs(t, 3*size)
+	var routes, urls []string
+	for i := range size {
+		routes = append(routes, fmt.Sprintf("%q", "nats://"+addrs[3*i+2]))
+	}
+	c := &Cluster{}
+	for i := range size {
+		s := &Server{
+			t: t, Name: fmt.Sprint("n", i), Addr: addrs[3*i], monitor: addrs[3*i+1],
+			Dir: t.TempDir(), config: filepath.Join(t.TempDir(), "nats.conf"),
+		}
+		text := fmt.Sprintf("server_name: %s\nlisten: %q\nhttp: %q\njetstream { store_dir: %q, max_file_store: 8GB }\n", s.Name, s.Addr, s.monitor, filepath.ToSlash(s.Dir))
+		if size > 1 {
+			text += fmt.Sprintf("cluster { name: test, listen: %q, routes: [%s] }\n", addrs[3*i+2], strings.Join(routes, ", "))
+		}
+		if err := os.WriteFile(s.config, []byte(text+strings.Join(config, "\n")), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		s.launch()
+		c.Servers, urls = append(c.Servers, s), append(urls, "nats://"+s.Addr)
+	}
+	c.URL = strings.Join(urls, ",")
+	c.AwaitHealth()
+	return c
+}
+
+// freeAddrs returns distinct addresses, which one call of FreeAddr after another need not.
+func freeAddrs(t testing.TB, n int) (addrs []string) {
+	for seen := map[string]bool{}; len(addrs) < n; {
+		if addr := testkit.FreeAddr(t); !seen[addr] {
+			seen[addr], addrs = true, append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// AwaitHealth waits until all servers, which must be running, have a leader and have caught up.
+func (c *Cluster) AwaitHealth() {
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
+	for _, s := range c.Servers {
+		s.t.Helper()
+		testkit.Eventually(s.t, "NATS server "+s.Name+" is healthy", func() bool {
+			reply, err := client.Get("http://" + s.monitor + "/healthz")
+			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+		})
+	}
+}
+
+func (s *Server) launch() {
+	s.t.Helper()
+	s.Process = testkit.Start(s.t, nil, testkit.Build(s.t, "github.com/nats-io/nats-server/v2"), "-c", s.config)
+}
+
+// Kill sends SIGKILL and waits for the server to be gone.
+func (s *Server) Kill() {
+	s.t.Helper()
+	if err := s.Process.Process.Kill(); err != nil {
+		s.t.Error(err)
+	}
+	<-s.Process.Exited
+}
+
+// Restart starts a killed server again and waits until it accepts connections.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.launch()
+	testkit.AwaitPort(s.t, s.Addr)
+}
