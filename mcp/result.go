@@ -27,11 +27,17 @@ type Result struct {
 	Members Object     // everything else
 }
 
-// NewResult encodes a typed result, such as a [CallToolResult].
+// NewResult encodes a typed result, such as a [CallToolResult]. A zero
+// [CacheHint] in it is left out, and one without a scope is private.
 func NewResult[T any](kind ResultType, v T) (Result, error) {
 	o, err := ObjectOf(v)
 	if err != nil {
 		return Result{}, err
+	}
+	if string(o.Get("cacheScope")) == `""` {
+		if o = o.With("cacheScope", Quote(string(CachePrivate))); string(o.Get("ttlMs")) == "0" {
+			o = o.Without("ttlMs", "cacheScope")
+		}
 	}
 	members, meta, err := splitMeta(o)
 	return Result{Type: kind, Meta: meta, Members: members}, err
