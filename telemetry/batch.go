@@ -59,6 +59,9 @@ func (b *batcher) drain(hurry <-chan struct{}) {
 		lines, b.pending = b.pending, lines[:0]
 		dropped, flushers := b.dropped, b.flushers
 		b.dropped, b.flushers = 0, nil
+		if len(hurry) > 0 {
+			<-hurry // it was about these lines
+		}
 		if len(lines) == 0 {
 			b.hurry, b.pending = nil, nil
 		}

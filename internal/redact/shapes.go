@@ -17,7 +17,8 @@ var credentialEndings = []string{
 // namesCredential reports whether a header, member or variable holds a credential.
 func namesCredential(name string) bool {
 	ends := func(ending string) bool {
-		return len(name) >= len(ending) && strings.EqualFold(name[len(name)-len(ending):], ending)
+		from := len(name) - len(ending)
+		return from >= 0 && name[from]|0x20 == ending[0] && strings.EqualFold(name[from:], ending)
 	}
 	return slices.ContainsFunc(credentialEndings, ends) && !ends("progressToken") && !ends("pageToken") && !ends("page_token")
 }
