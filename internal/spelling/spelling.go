@@ -1,0 +1,30 @@
+// Package spelling suggests what a misspelt name was meant to be.
+package spelling
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const longest = 100
+
+// Nearest returns the known name that is most like name, or "" if none is
+// close. Case, dashes and underscores make no difference.
+func Nearest(name string, known []string) string {
+	if len(name) > longest {
+		return ""
+	}
+	name = fold(name)
+	nearest, least := "", 1+max(1, (len(name)+1)/3)
+	for _, candidate := range known {
+		if distance := levenshtein.ComputeDistance(name, fold(candidate)); distance < min(least, len(name)) {
+			nearest, least = candidate, distance
+		}
+	}
+	return nearest
+}
+
+func fold(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
+}
