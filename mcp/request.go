@@ -125,9 +125,10 @@ func (r *Request) Digest() [sha256.Size]byte {
 func (r *Request) SetPreparedArguments(v any) { r.prepared, r.preparedFor = v, r.Arguments }
 
 // PreparedArguments returns what the Handler's [ArgumentDecoder] made of
-// Arguments, or nil if none ran or Arguments has been replaced since.
+// Arguments, or nil if none ran or Arguments has been replaced since. A retry
+// has none, as it may be a copy of a request whose value was used.
 func (r *Request) PreparedArguments() any {
-	if len(r.Arguments) == 0 || len(r.Arguments) != len(r.preparedFor) || &r.Arguments[0] != &r.preparedFor[0] {
+	if r.IsRetry() || len(r.Arguments) == 0 || len(r.Arguments) != len(r.preparedFor) || &r.Arguments[0] != &r.preparedFor[0] {
 		return nil
 	}
 	return r.prepared

@@ -121,10 +121,13 @@ func (p *Process) Stop() {
 		p.tree.kill()
 		<-p.exited
 		// Output normally ends with the tree, but a daemon that left it may hold the pipes.
-		within(time.Second, p.drained)
+		p.AwaitStderr(time.Second)
 		_ = p.outputs[1].Close()
 	})
 }
+
+// AwaitStderr waits at most d for the last of standard error to be read.
+func (p *Process) AwaitStderr(d time.Duration) { within(d, p.drained) }
 
 // CloseStdout ends the reading of Stdout.
 func (p *Process) CloseStdout() { _ = p.outputs[0].Close() }

@@ -84,6 +84,15 @@ func (cs *Calls) Get(id mcp.ID) *Call {
 	return cs.open[id]
 }
 
+// Reject fails the call with an id, whose response could not be read. It reports whether there is one.
+func (cs *Calls) Reject(id mcp.ID, err error) bool {
+	c := cs.Get(id)
+	if c != nil {
+		c.Fail(err)
+	}
+	return c != nil
+}
+
 // Only returns the call in flight if there is just one, listen streams aside.
 func (cs *Calls) Only() (only *Call) {
 	cs.mu.Lock()
@@ -156,6 +165,16 @@ func (c *Call) Ended() bool {
 	defer c.calls.mu.Unlock()
 	return c.ended
 }
+
+// Answered reports whether the call's response has arrived.
+func (c *Call) Answered() bool {
+	c.calls.mu.Lock()
+	defer c.calls.mu.Unlock()
+	return c.ended && c.err == nil
+}
+
+// Method returns the method that the call was opened for.
+func (c *Call) Method() string { return c.method }
 
 // Next waits for the next message. A response is the last one.
 func (c *Call) Next(ctx context.Context) (Message, error) {

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/mayfly/mayfly/internal/sse"
 	"github.com/mayfly/mayfly/mcp"
@@ -25,6 +26,21 @@ type Remote struct {
 	Limit  int64       // on the size of a message
 	Parser Parser
 	Trace  Trace
+}
+
+// NewTransport returns an HTTP transport that keeps enough connections for many calls at once.
+func NewTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		DisableCompression:  true, // it would hold back events
+		MaxIdleConnsPerHost: 1024,
+		// Node and uvicorn close an idle connection after 5 s. A POST that meets that close cannot be retried.
+		IdleConnTimeout: 4 * time.Second,
+	}
 }
 
 // Trace, if not nil, is shown every message on a connection.
@@ -135,6 +151,15 @@ func (r *Remote) NextMessage(events *sse.Reader) (Message, error) {
 		}
 		return m, nil
 	}
+}
+
+// Drain closes an event stream that has delivered its response. It waits a
+// moment for the stream's end, without which the connection cannot be reused.
+func Drain(body io.ReadCloser) {
+	timer := time.AfterFunc(25*time.Millisecond, func() { _ = body.Close() })
+	defer timer.Stop()
+	_, _ = io.Copy(io.Discard, body)
+	_ = body.Close()
 }
 
 // A StatusError is an HTTP response that holds no result.

@@ -78,6 +78,13 @@ func AcceptsStream(r *http.Request) bool {
 // KeepAlive sends a comment, which opens the stream.
 func (r *Reply) KeepAlive() error { return r.stream([]byte(":\n\n")) }
 
+// Streaming reports whether the stream has begun.
+func (r *Reply) Streaming() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.streaming
+}
+
 // Send implements [mcp.Sink].
 func (r *Reply) Send(n mcp.Notification) error {
 	return r.Post(Message{Method: n.Method, Meta: n.Meta, Members: n.Params})

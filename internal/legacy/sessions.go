@@ -1,0 +1,215 @@
+package legacy
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/maypok86/otter/v2"
+
+	"github.com/mayfly/mayfly/internal/hub"
+	"github.com/mayfly/mayfly/internal/scan"
+	"github.com/mayfly/mayfly/mcp"
+)
+
+const (
+	maxURIs     = hub.MaxNames
+	maxURIBytes = 256 << 10
+	// maxSettingsBytes bounds the settings of all sessions; the least used are forgotten.
+	maxSettingsBytes = 64 << 20
+	sessionsTopic    = "legacy.sessions"
+)
+
+// settings is the part of a session that changes.
+type settings struct {
+	level mcp.LogLevel
+	uris  []string
+}
+
+func (s settings) size() (bytes int) {
+	for _, uri := range s.uris {
+		bytes += len(uri)
+	}
+	return bytes
+}
+
+func (s settings) hasRoomFor(uri string) bool {
+	return slices.Contains(s.uris, uri) || len(s.uris) < maxURIs && s.size()+len(uri) <= maxURIBytes
+}
+
+// An event is something that a client said to one replica and another may need to know.
+type event struct {
+	From    string    `json:"from"`
+	Session string    `json:"session"`
+	Kind    eventKind `json:"kind"`
+	Text    string    `json:"text,omitzero"` // a level, URI, request id or stream id
+	Message mcp.Raw   `json:"message,omitzero"`
+}
+
+type eventKind string
+
+const (
+	eventLevel       eventKind = "level"
+	eventSubscribe   eventKind = "subscribe"
+	eventUnsubscribe eventKind = "unsubscribe"
+	eventCancel      eventKind = "cancel"
+	eventAnswer      eventKind = "answer"
+	eventStream      eventKind = "stream" // a new stream replaces the session's others
+)
+
+type requestKey struct {
+	session string
+	id      mcp.ID
+}
+
+// sessions holds what sealed session ids cannot. All of it is in memory, and
+// mirrored to the other replicas if there is a bus.
+type sessions struct {
+	self        string
+	bus         mcp.Bus
+	unsubscribe func()
+	settings    func() *otter.Cache[string, settings]
+
+	mu        sync.Mutex
+	running   map[requestKey][]*context.CancelCauseFunc
+	questions map[requestKey]chan<- []byte
+	streams   map[string]*stream
+}
+
+func newSessions(bus mcp.Bus) (*sessions, error) {
+	ss := &sessions{
+		self: rand.Text(), bus: bus, unsubscribe: func() {},
+		running:   map[requestKey][]*context.CancelCauseFunc{},
+		questions: map[requestKey]chan<- []byte{},
+		streams:   map[string]*stream{},
+		settings: sync.OnceValue(func() *otter.Cache[string, settings] {
+			return otter.Must(&otter.Options[string, settings]{
+				MaximumWeight: maxSettingsBytes,
+				Weigher:       func(_ string, s settings) uint32 { return uint32(256 + 16*len(s.uris) + s.size()) },
+			})
+		}),
+	}
+	if bus == nil {
+		return ss, nil
+	}
+	var err error
+	ss.unsubscribe, err = bus.Subscribe(sessionsTopic, func(data []byte) {
+		var e event
+		if json.Unmarshal(data, &e, scan.Lenient) == nil && e.From != ss.self {
+			ss.apply(e)
+		}
+	})
+	return ss, err
+}
+
+func (ss *sessions) settingsOf(id string) settings {
+	s, _ := ss.settings().GetIfPresent(id)
+	return s
+}
+
+var closed = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// announce applies an event here and tells the other replicas. The channel is
+// closed when the session's stream on this replica, if it has one, has followed.
+func (ss *sessions) announce(e event) <-chan struct{} {
+	if e.Session == "" {
+		return closed
+	}
+	followed, consumed := ss.apply(e)
+	if e.From = ss.self; ss.bus != nil && !consumed {
+		if data, err := json.Marshal(&e, scan.Lenient); err == nil {
+			_ = ss.bus.Publish(sessionsTopic, data) // while the bus is down, each replica serves what it knows
+		}
+	}
+	return followed
+}
+
+// apply acts on an event. It is consumed if it was meant for a request that runs here.
+func (ss *sessions) apply(e event) (followed <-chan struct{}, consumed bool) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	key, current := requestKey{e.Session, mcp.ID(e.Text)}, ss.streams[e.Session]
+	switch e.Kind {
+	case eventAnswer:
+		if answers := ss.questions[key]; answers != nil {
+			delete(ss.questions, key)
+			answers <- e.Message
+			return closed, true
+		}
+	case eventCancel:
+		if calls := ss.running[key]; len(calls) == 1 { // of two with one id, it is unclear which is meant
+			(*calls[0])(errCancelled)
+			return closed, true
+		}
+	case eventStream:
+		if current != nil && current.id != e.Text {
+			current.stop()
+		}
+	case eventLevel:
+		s := ss.settingsOf(e.Session)
+		s.level = mcp.LogLevel(e.Text)
+		ss.settings().Set(e.Session, s)
+	case eventSubscribe, eventUnsubscribe:
+		s := ss.settingsOf(e.Session)
+		s.uris = slices.DeleteFunc(slices.Clone(s.uris), func(uri string) bool { return uri == e.Text })
+		if e.Kind == eventSubscribe && s.hasRoomFor(e.Text) {
+			s.uris = append(s.uris, e.Text)
+		}
+		if ss.settings().Set(e.Session, s); current != nil {
+			return current.refresh(), false
+		}
+	}
+	return closed, false
+}
+
+// track lets the client cancel a request until done is called.
+func (ss *sessions) track(session string, id mcp.ID, cancel context.CancelCauseFunc) (done func()) {
+	key := requestKey{session, id}
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	ss.running[key] = append(ss.running[key], &cancel)
+	return func() {
+		ss.mu.Lock()
+		defer ss.mu.Unlock()
+		if ss.running[key] = slices.DeleteFunc(ss.running[key], func(c *context.CancelCauseFunc) bool { return c == &cancel }); len(ss.running[key]) == 0 {
+			delete(ss.running, key)
+		}
+	}
+}
+
+// expect waits for the client's response to a question, until done is called.
+func (ss *sessions) expect(session string, id mcp.ID) (answers <-chan []byte, done func()) {
+	key, c := requestKey{session, id}, make(chan []byte, 1)
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	ss.questions[key] = c
+	return c, func() {
+		ss.mu.Lock()
+		defer ss.mu.Unlock()
+		delete(ss.questions, key)
+	}
+}
+
+// adopt makes st the session's stream on every replica, until done is called.
+func (ss *sessions) adopt(session string, st *stream) (done func()) {
+	ss.mu.Lock()
+	if old := ss.streams[session]; old != nil {
+		old.stop()
+	}
+	ss.streams[session] = st
+	ss.mu.Unlock()
+	ss.announce(event{Session: session, Kind: eventStream, Text: st.id})
+	return func() {
+		ss.mu.Lock()
+		defer ss.mu.Unlock()
+		if ss.streams[session] == st {
+			delete(ss.streams, session)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+// Package paging reads a whole list from a Handler.
+package paging
+
+import (
+	"context"
+
+	"github.com/mayfly/mayfly/internal/scan"
+	"github.com/mayfly/mayfly/mcp"
+)
+
+// The most that one list may take.
+const (
+	maxPages = 10_000
+	maxBytes = 128 << 20
+)
+
+// A Listing is all the pages of a list.
+type Listing struct {
+	Items []mcp.Raw
+	Hint  mcp.CacheHint // the shortest life and narrowest scope of any page
+	Meta  mcp.Object    // of the first page
+	// Cut says why the list was not read to its end, if it was not.
+	Cut string
+}
+
+// All reads every page of a list, with meta on each request.
+func All(ctx context.Context, h mcp.Handler, list mcp.List, meta mcp.RequestMeta) (Listing, error) {
+	var all Listing
+	var cursor mcp.Raw
+	seen := map[string]bool{}
+	for pages, size := 0, 0; ; pages++ {
+		res, err := h.ServeMCP(ctx, &mcp.Request{Method: list.Method, Meta: meta, Params: mcp.Object{}.With("cursor", cursor)})
+		if err != nil {
+			return Listing{}, err
+		}
+		items, err := scan.Elements(res.Members.Get(list.Member))
+		if err != nil && res.Members.Get(list.Member).Kind() != 'n' { // Go servers send null for none
+			return Listing{}, mcp.Errorf(mcp.CodeInternal, "the server's answer to %s has no %q array", list.Method, list.Member)
+		}
+		if pages == 0 {
+			all.Hint, all.Meta = res.CacheHint(), res.Meta
+		}
+		all.Items, all.Hint = append(all.Items, items...), Narrowest(all.Hint, res.CacheHint())
+		size += res.Members.Size()
+		switch cursor = res.Members.Get("nextCursor"); {
+		case cursor.Kind() != '"':
+			return all, nil
+		case seen[string(cursor)]:
+			all.Cut = "the server repeats a cursor"
+			return all, nil
+		case pages+1 >= maxPages || size > maxBytes:
+			all.Cut = "the list is longer than 10,000 pages or 128 MiB"
+			return all, nil
+		}
+		seen[string(cursor)] = true
+	}
+}
+
+// Narrowest returns the hint that is safe for a result made of two others.
+func Narrowest(a, b mcp.CacheHint) mcp.CacheHint {
+	if b.Scope != mcp.CachePublic {
+		a.Scope = mcp.CachePrivate
+	}
+	a.TTLMs = min(a.TTLMs, b.TTLMs)
+	return a
+}
+
+// Tools returns the list of tools.
+func Tools() mcp.List { return mcp.Lists()[0] }
