@@ -17,13 +17,31 @@ const (
 	latencyBins     = 32 * binsPerDoubling
 )
 
-// A Feed keeps the last 200 calls and five minutes of totals, in a fixed
-// amount of memory, for a live display. The zero Feed is ready.
+// A Feed keeps the last 200 calls, the last 200 failures and five minutes of
+// totals, in a fixed amount of memory, for a live display. The zero Feed is ready.
 type Feed struct {
-	mu     sync.Mutex
-	added  uint64
-	recent [feedCalls]Call
-	steps  [feedSteps + 1]step // the last is still filling
+	mu       sync.Mutex
+	recent   ring
+	failures ring
+	steps    [feedSteps + 1]step // the last is still filling
+}
+
+type ring struct {
+	added uint64
+	calls [feedCalls]Call
+}
+
+func (r *ring) add(c *Call) {
+	r.calls[r.added%feedCalls] = *c
+	r.added++
+}
+
+func (r *ring) newestFirst() ([]Call, uint64) {
+	calls := make([]Call, min(r.added, feedCalls))
+	for i := range calls {
+		calls[i] = r.calls[(r.added-1-uint64(i))%feedCalls]
+	}
+	return calls, r.added
 }
 
 type step struct {
@@ -48,8 +66,7 @@ func (f *Feed) Add(c Call) {
 	bin := min(int(binsPerDoubling*math.Log2(max(float64(c.Duration)/float64(time.Microsecond), 1))), latencyBins-1)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.recent[f.added%feedCalls] = c
-	f.added++
+	f.recent.add(&c)
 	s := f.step(number)
 	if s.number != number {
 		*s = step{number: number}
@@ -57,6 +74,7 @@ func (f *Feed) Add(c Call) {
 	s.calls++
 	if c.Outcome.Failed() {
 		s.failed++
+		f.failures.add(&c)
 	}
 	if c.Method != mcp.MethodListen {
 		s.latency[bin]++
@@ -69,11 +87,14 @@ func (f *Feed) step(number int64) *step { return &f.steps[uint64(number)%uint64(
 func (f *Feed) Recent() (calls []Call, total uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	calls = make([]Call, min(f.added, feedCalls))
-	for i := range calls {
-		calls[i] = f.recent[(f.added-1-uint64(i))%feedCalls]
-	}
-	return calls, f.added
+	return f.recent.newestFirst()
+}
+
+// Failures is [Feed.Recent] for calls that failed, which a busy server would crowd out.
+func (f *Feed) Failures() (calls []Call, total uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.failures.newestFirst()
 }
 
 // Points returns the last five minutes in steps of five seconds, oldest

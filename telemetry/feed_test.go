@@ -19,6 +19,9 @@ func TestFeedKeepsTheNewestCallsAndTrueTotals(t *testing.T) {
 		if calls, total := feed.Recent(); total != 1001 || len(calls) != 200 || calls[0].Duration != time.Second || calls[199].Duration != 801*time.Millisecond {
 			t.Errorf("%d of %d calls, the newest %v", len(calls), total, calls[0])
 		}
+		if calls, total := feed.Failures(); total != 1 || calls[0].Method != mcp.MethodListen {
+			t.Errorf("the failure was crowded out: %v", calls)
+		}
 		time.Sleep(7 * time.Second)
 		points := feed.Points()
 		near := func(got, want time.Duration) bool { return (got - want).Abs() < want/20 }

@@ -76,6 +76,8 @@ func isLive(t *testing.T, open opener) {
 	b.sees("#charts", "ms")
 	b.click("#only-failed")
 	b.sees("#no-calls", "No calls")
+	feed.Add(telemetry.Call{Ended: time.Now(), Outcome: telemetry.OutcomeError, Error: "disk full"})
+	b.sees("#calls", "disk full")
 }
 
 func keepsTextAsText(t *testing.T, open opener) {

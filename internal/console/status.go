@@ -82,7 +82,6 @@ type callRow struct {
 	Method  string            `json:"method"`
 	Name    string            `json:"name"`
 	Outcome telemetry.Outcome `json:"outcome"`
-	Failed  bool              `json:"failed"`
 	Code    mcp.Code          `json:"code,omitzero"`
 	Error   string            `json:"error,omitzero"`
 	TraceID string            `json:"traceId,omitzero"`
@@ -90,8 +89,13 @@ type callRow struct {
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-func (c *Console) serveStatus(w http.ResponseWriter, _ *http.Request) {
-	calls, total := c.opts.Feed.Recent()
+// serveStatus takes failures, which leaves out the calls that went well.
+func (c *Console) serveStatus(w http.ResponseWriter, r *http.Request) {
+	recent := c.opts.Feed.Recent
+	if r.URL.Query().Has("failures") {
+		recent = c.opts.Feed.Failures
+	}
+	calls, total := recent()
 	s := status{Version: host.Version(), Endpoint: c.show(c.opts.Endpoint), Authenticated: c.opts.Authenticated, Total: total}
 	if c.opts.Upstreams != nil {
 		for _, u := range c.opts.Upstreams() {
@@ -103,7 +107,7 @@ func (c *Console) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	}
 	for _, call := range calls {
 		row := callRow{
-			Ended: call.Ended.UnixMilli(), Took: milliseconds(call.Duration), Outcome: call.Outcome, Failed: call.Outcome.Failed(), Code: call.Code,
+			Ended: call.Ended.UnixMilli(), Took: milliseconds(call.Duration), Outcome: call.Outcome, Code: call.Code,
 			Caller: c.show(call.Caller), Server: c.show(call.Server), Method: c.show(call.Method), Name: c.show(call.Name), Error: c.show(call.Error),
 		}
 		if call.TraceID.IsValid() {

@@ -23,7 +23,7 @@ function setLive(live) {
 async function poll() {
   try {
     if (!shown || !document.hidden) {
-      const status = await get('status', AbortSignal.timeout(10_000));
+      const status = await get($('only-failed').checked ? 'status?failures' : 'status', AbortSignal.timeout(10_000));
       show(history.state?.view ?? 'overview');
       $('version').textContent = status.version;
       if ($('endpoint').textContent !== status.endpoint) $('endpoint').textContent = status.endpoint;
@@ -45,6 +45,11 @@ for (const tab of tabs) {
     show(tab.dataset.view);
   };
 }
+
+$('only-failed').onchange = () => {
+  $('paused').checked = false;
+  poll();
+};
 
 function start() {
   takeToken();

@@ -11,7 +11,7 @@ function snippets(url, authenticated) {
   return [
     {
       client: 'Claude Code', where: `Run this in a terminal.${variable}`,
-      snippet: `claude mcp add --transport http mayfly ${shellQuoted(url)}${key ? ' \\\n  --header "Authorization: Bearer $MAYFLY_TOKEN"' : ''}`,
+      snippet: ['claude mcp add --transport http mayfly', shellQuoted(url), ...(key ? ['--header "Authorization: Bearer $MAYFLY_TOKEN"'] : [])].join(key ? ' \\\n  ' : ' '),
     },
     key ? {
       client: 'Claude Desktop', where: 'Save the first part as mayfly.json, and add the second to claude_desktop_config.json.',

@@ -17,8 +17,7 @@ export function drawOverview(status) {
   const points = filling.seconds < 2 && (before.calls || !filling.calls) ? status.points.slice(0, -1) : status.points.slice(1);
   for (const c of charts) c.draw(points);
   drawUpstreams(status.upstreams);
-  if (!$('paused').checked) latest = status;
-  drawCalls();
+  if (!$('paused').checked) drawCalls(status);
 }
 
 let rows = new Map(); // by name; kept, so that an open one stays open
@@ -60,15 +59,10 @@ function upstreamInside(u) {
   ];
 }
 
-let latest;
-$('only-failed').onchange = drawCalls;
-
-function drawCalls() {
-  if (!latest) return;
-  const onlyFailed = $('only-failed').checked, calls = latest.calls.filter(c => c.failed || !onlyFailed);
-  fill($('call-total'), `${count(latest.total)} since start`);
+function drawCalls({calls, total}) {
+  fill($('call-total'), `${count(total)} since start`);
   $('no-calls').hidden = calls.length > 0;
-  update($('calls'), [latest.total, onlyFailed], () => calls.map(callRow));
+  update($('calls'), [total, calls[0]], () => calls.map(callRow));
 }
 
 const outcomeTones = {ok: 'good', input_required: 'second', task: 'second', tool_error: 'warn', error: 'bad', timeout: 'bad'};
@@ -77,11 +71,10 @@ function callRow(c) {
   return h('tr', null,
     h('td.quiet', null, clock(c.ended)),
     h('td', {title: `${c.method} ${c.name}`},
-      h('div.called', null,
-        h('code', null, c.server && h('span.quiet', null, `${c.server} `), c.name || c.method),
-        c.traceId && h('code.trace', {title: `Trace ${c.traceId}`}, c.traceId)),
+      h('code', null, c.server && h('span.quiet', null, `${c.server} `), c.name || c.method),
       c.error && h('div.reason', {title: `${c.code}: ${c.error}`}, c.error)),
     h('td', {title: c.caller}, c.caller || h('span.quiet', null, 'anonymous')),
     h('td', null, badge(c.outcome.replace('_', ' '), outcomeTones[c.outcome])),
+    h('td.quiet', {title: c.traceId ?? ''}, h('code.trace', null, c.traceId)),
     h('td.number', null, duration(c.took)));
 }
