@@ -81,7 +81,7 @@ type Client struct {
 	opts         Options
 	capabilities mcp.ClientCapabilities
 	source       string
-	outputs      outputSchemas
+	listed       listedTools
 }
 
 // New returns a Client of h. It sends nothing until it is used. opts may be nil.

@@ -19,7 +19,7 @@ const maxPages = 10_000
 // Tools yields the server's tools, reading pages as they are needed. An error
 // is the last thing yielded, here and in the other lists.
 func (c *Client) Tools(ctx context.Context) iter.Seq2[mcp.Tool, error] {
-	return items(ctx, c, mcp.MethodListTools, c.outputs.learn)
+	return items(ctx, c, mcp.MethodListTools, c.listed.learn)
 }
 
 // Prompts yields the server's prompts.

@@ -2,12 +2,14 @@ package client_test
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/mayfly/mayfly/client"
+	"github.com/mayfly/mayfly/internal/wire"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -43,6 +45,14 @@ func TestAStreamIsReopenedAndReportsWhatMayHaveBeenMissed(t *testing.T) {
 			heard = append(heard, n.Method+n.Params.Text("uri"))
 		}
 		expect(t, "heard", heard, []string{mcp.NotifyAcknowledged, mcp.NotifyAcknowledged, mcp.NotifyResourceUpdated + "a:b", "forbidden"})
+	})
+}
+
+func TestAStreamIsNotReopenedWithRefusedCredentials(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		refusal := (&wire.StatusError{Status: http.StatusUnauthorized}).Failure()
+		_, err := client.Collect(client.New(play(mcp.MethodListen, stream(tools, errLost), refusal), nil).Listen(t.Context(), mcp.Filter{ToolsChanged: true}))
+		expectError(t, err, refusal, "401")
 	})
 }
 

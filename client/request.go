@@ -126,7 +126,7 @@ func (c *Client) send(ctx context.Context, req mcp.Request) (mcp.Result, error) 
 		if backOff(ctx, attempt) != nil {
 			break
 		}
-		if res, err := c.next.ServeMCP(ctx, &req); !passing(err) {
+		if res, err := c.next.ServeMCP(ctx, &req); !unanswered(err) {
 			return res, err
 		}
 	}
@@ -136,16 +136,25 @@ func (c *Client) send(ctx context.Context, req mcp.Request) (mcp.Result, error) 
 func (c *Client) repeatable(ctx context.Context, req *mcp.Request) bool {
 	switch req.Method {
 	case mcp.MethodCallTool:
-		tool, err := c.Tool(ctx, req.Name)
-		return err == nil && tool.Annotations != nil && (tool.Annotations.ReadOnly || tool.Annotations.Idempotent)
+		if tool, known := c.listed.get(req.Name); known && !tool.repeatable {
+			return false
+		}
+		tool, err := c.Tool(ctx, req.Name) // a yes must be current
+		return err == nil && safeToRepeat(tool.Annotations)
 	case mcp.MethodGetPrompt, mcp.MethodComplete, mcp.MethodGetTask, mcp.MethodUpdateTask, mcp.MethodCancelTask:
 		return true
 	}
 	return mcp.Cacheable(req.Method)
 }
 
-// passing reports whether err says nothing of the request, only of the way to the server.
+// passing reports whether err may go away by itself, as a refusal of the credentials will not.
 func passing(err error) bool {
+	var refusal interface{ Unauthorized() bool }
+	return unanswered(err) && (!errors.As(err, &refusal) || !refusal.Unauthorized())
+}
+
+// unanswered reports whether err says nothing of the request, only of the way to the server.
+func unanswered(err error) bool {
 	code := mcp.CodeOf(err)
 	return code == mcp.CodeUnavailable || code == mcp.CodeOutcomeUnknown || code == mcp.CodeOverloaded
 }
