@@ -81,5 +81,14 @@ func (k *Keys) IDs() []string {
 	return ids
 }
 
+// Split returns a ring for each key, in order, for sealing to a replica that has only some of them.
+func (k *Keys) Split() []*Keys {
+	rings := make([]*Keys, len(k.ring))
+	for i := range k.ring {
+		rings[i] = &Keys{k.ring[i : i+1]}
+	}
+	return rings
+}
+
 // String names the keys without revealing them.
 func (k *Keys) String() string { return "keys " + strings.Join(k.IDs(), ",") }

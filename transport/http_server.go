@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/mayfly/mayfly/mcp"
@@ -27,12 +28,19 @@ func ListenAndServe(ctx context.Context, addr string, h mcp.Handler, options *HT
 	if err != nil {
 		return err
 	}
+	wellKnown := http.Handler(http.HandlerFunc(notFound))
+	if options != nil && options.Authenticate != nil { // it may publish where to get a token
+		wellKnown = options.Authenticate(wellKnown)
+	}
 	server := endpoint.Server(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/mcp" {
-			http.Error(w, "not found; the MCP endpoint is /mcp", http.StatusNotFound)
-			return
+		switch {
+		case r.URL.Path == "/mcp":
+			endpoint.ServeHTTP(w, r)
+		case strings.HasPrefix(r.URL.Path, "/.well-known/"):
+			wellKnown.ServeHTTP(w, r)
+		default:
+			notFound(w, r)
 		}
-		endpoint.ServeHTTP(w, r)
 	}))
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -47,6 +55,10 @@ func ListenAndServe(ctx context.Context, addr string, h mcp.Handler, options *HT
 		return errors.Join(errors.New("calls were still running at shutdown"), server.Close())
 	}
 	return nil
+}
+
+func notFound(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "not found; the MCP endpoint is /mcp", http.StatusNotFound)
 }
 
 // Server returns an HTTP server for routes, among which e is mounted, with e's

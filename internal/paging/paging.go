@@ -18,7 +18,7 @@ const (
 type Listing struct {
 	Items []mcp.Raw
 	Hint  mcp.CacheHint // the shortest life and narrowest scope of any page
-	Meta  mcp.Object    // of the first page
+	First mcp.Result    // the first page, for its other members
 	// Cut says why the list was not read to its end, if it was not.
 	Cut string
 }
@@ -38,7 +38,7 @@ func All(ctx context.Context, h mcp.Handler, list mcp.List, meta mcp.RequestMeta
 			return Listing{}, mcp.Errorf(mcp.CodeInternal, "the server's answer to %s has no %q array", list.Method, list.Member)
 		}
 		if pages == 0 {
-			all.Hint, all.Meta = res.CacheHint(), res.Meta
+			all.Hint, all.First = res.CacheHint(), res
 		}
 		all.Items, all.Hint = append(all.Items, items...), Narrowest(all.Hint, res.CacheHint())
 		size += res.Members.Size()

@@ -1,0 +1,167 @@
+package gateway
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/mayfly/mayfly/internal/wire"
+	"github.com/mayfly/mayfly/mcp"
+)
+
+// A place names one of an upstream's instances. The zero place is the common
+// one: the only process, or else the catalogue, which runs no calls.
+type place struct {
+	personal bool
+	caller   string // the ID of the caller whose it is
+}
+
+// key names a place to the other replicas.
+func (b *backend) key(p place) string {
+	if p.personal {
+		return b.name + "\x00" + p.caller
+	}
+	return b.name
+}
+
+func (g *Gateway) parseKey(key string) (*backend, place) {
+	name, caller, personal := strings.Cut(key, "\x00")
+	if s := g.view.Load().byName[name]; s != nil {
+		return s.backend, place{personal, caller}
+	}
+	return nil, place{}
+}
+
+func (b *backend) isStdio() bool { return b.URL == "" }
+
+// leased reports whether a place exists on just one replica of several.
+func (b *backend) leased(p place) bool {
+	switch {
+	case b.g.opts.Replicas == nil, b.PerCaller: // a caller's credentials do not travel between replicas
+		return false
+	case p.personal:
+		return true
+	}
+	return b.isStdio() && b.Isolation != IsolationShared && !b.callersHaveProcesses()
+}
+
+func (b *backend) callersHaveProcesses() bool {
+	return b.isStdio() && b.Isolation == IsolationCaller && b.g.opts.MultiUser
+}
+
+// listsVary reports whether callers have instances of their own, as far as is known.
+func (b *backend) listsVary() bool {
+	return b.PerCaller || b.callersHaveProcesses() ||
+		!b.isStdio() && b.legacy.Load() && (b.g.opts.MultiUser || b.g.opts.Replicas != nil)
+}
+
+// checksHeaders reports whether the connection compares Mcp-Param-* headers itself.
+func (b *backend) checksHeaders() bool { return !b.isStdio() && !b.legacy.Load() }
+
+// placeOf returns the instance that serves a request.
+func (b *backend) placeOf(ctx context.Context, req *mcp.Request) (place, error) {
+	if !b.isStdio() && !b.PerCaller { // the era decides
+		if err := b.learnEra(ctx); err != nil {
+			return place{}, err
+		}
+	}
+	if !b.listsVary() {
+		return place{}, nil
+	}
+	own := place{personal: true}
+	if b.g.opts.MultiUser {
+		own.caller = mcp.CallerFrom(ctx).ID()
+	}
+	if _, isList := mcp.ListOf(req.Method); b.PerCaller || !isList && req.Method != mcp.MethodDiscover || b.existing(own) != nil {
+		return own, nil
+	}
+	if b.leased(own) {
+		if owner, err := b.g.opts.Replicas.Owner(ctx, b.key(own)); err == nil && owner != "" {
+			return own, nil
+		}
+	}
+	return place{}, nil // listing starts nothing
+}
+
+// send serves a request where it belongs, or on the replica that is named. It
+// returns the replica that a follow-up has to reach, if that is not implied.
+func (b *backend) send(ctx context.Context, req *mcp.Request, replica string) (_ mcp.Result, followUpAt string, _ error) {
+	p, err := b.placeOf(ctx, req)
+	if err != nil {
+		return mcp.Result{}, "", err
+	}
+	replicas := b.g.opts.Replicas
+	if replicas == nil || b.leased(p) {
+		res, err := b.sendTo(ctx, p, req)
+		return res, "", err
+	}
+	if replica != "" && replica != replicas.Self() {
+		// If that replica is gone, this one's process can still say what it makes of the request.
+		if res, err := replicas.Forward(ctx, replica, b.key(p), req); mcp.CodeOf(err) != mcp.CodeUnavailable {
+			return res, replica, err
+		}
+	}
+	res, err := b.serveAt(ctx, p, req)
+	if b.isStdio() || b.legacy.Load() {
+		followUpAt = replicas.Self()
+	}
+	return res, followUpAt, err
+}
+
+// sendCommon serves a request of the gateway's own from the common instance.
+func (b *backend) sendCommon(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
+	return b.sendTo(mcp.WithCaller(ctx, mcp.Caller{}), place{}, req)
+}
+
+// handoverWait is how long a request that an owner did not take waits for a new owner.
+const handoverWait = time.Second
+
+func (b *backend) sendTo(ctx context.Context, p place, req *mcp.Request) (res mcp.Result, err error) {
+	if !b.leased(p) {
+		return b.serveAt(ctx, p, req)
+	}
+	replicas, key := b.g.opts.Replicas, b.key(p)
+	var tried string
+	for deadline := time.Now().Add(handoverWait); ; {
+		owner, claimErr := replicas.Claim(ctx, key)
+		switch {
+		case claimErr != nil:
+			return res, mcp.Errorf(mcp.CodeUnavailable, "the cluster cannot say which replica runs the server %q", b.name).Because(claimErr)
+		case owner == replicas.Self():
+			return b.serveAt(ctx, p, req)
+		case owner != tried:
+			tried = owner
+			if res, err = replicas.Forward(ctx, owner, key, req); mcp.CodeOf(err) != mcp.CodeUnavailable {
+				return res, err
+			}
+		}
+		if time.Now().After(deadline) || !wire.Pause(ctx, 50*time.Millisecond) {
+			return res, err
+		}
+	}
+}
+
+// serveForwarded serves a request that another replica has checked and routed.
+func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Request) (mcp.Result, error) {
+	b, p := g.parseKey(key)
+	if b == nil {
+		g.opts.Replicas.Release(key)
+		return mcp.Result{}, mcp.Errorf(mcp.CodeUnavailable, "the owning replica no longer has that server in its config")
+	}
+	if b.leased(p) {
+		if owner, err := g.opts.Replicas.Claim(ctx, key); err != nil || owner != g.opts.Replicas.Self() {
+			return mcp.Result{}, mcp.Errorf(mcp.CodeUnavailable, "the server %q is moving to another replica", b.name).Because(err)
+		}
+	}
+	return b.serveAt(ctx, p, req)
+}
+
+// leaseLost stops an instance that another replica now runs.
+func (g *Gateway) leaseLost(key string) {
+	if b, p := g.parseKey(key); b != nil {
+		if in := b.existing(p); in != nil {
+			b.logger.Warn("another replica has taken over the server")
+			b.drop(in)
+		}
+	}
+}
