@@ -40,6 +40,7 @@ type engine struct {
 	js   jetstream.JetStream
 
 	downSince atomic.Pointer[time.Time] // nil while connected
+	backSince atomic.Pointer[time.Time] // nil until a lost connection is back
 }
 
 func newEngine(life *lifetime, log *slog.Logger) *engine { return &engine{life: life, log: log} }
@@ -66,6 +67,7 @@ func (e *engine) start() error {
 			}
 		}),
 		nats.ReconnectHandler(func(conn *nats.Conn) {
+			e.backSince.Store(new(time.Now()))
 			e.downSince.Store(nil)
 			e.log.Info("connected to NATS again", "server", conn.ConnectedAddr())
 		}),

@@ -102,14 +102,14 @@ func (m *mirror) publish(message busMessage) error {
 	return nil
 }
 
-func (m *mirror) receive(sender string, piece []byte) {
+func (m *mirror) receive(from *sender, piece []byte) {
 	if len(piece) < pieceHeader {
 		return
 	}
 	topic, fields, data := topicID(piece), piece[sha256.Size:], piece[pieceHeader:]
 	number, size, offset := binary.BigEndian.Uint32(fields), int(binary.BigEndian.Uint32(fields[4:])), int(binary.BigEndian.Uint32(fields[8:]))
-	p := m.partials[sender]
-	delete(m.partials, sender)
+	p := m.partials[from.name]
+	delete(m.partials, from.name)
 	for name, other := range m.partials {
 		if time.Since(other.began) > time.Minute { // its sender died
 			delete(m.partials, name)
@@ -127,7 +127,7 @@ func (m *mirror) receive(sender string, piece []byte) {
 	}
 	if len(p.data) < size {
 		if len(m.partials) < maxPartials {
-			m.partials[sender] = p
+			m.partials[from.name] = p
 		}
 	} else if err := m.bus.deliver(busMessage{topic, p.data}); err != nil {
 		m.post.log.Warn("dropped a message from another replica", "error", err)

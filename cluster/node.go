@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/seal"
@@ -63,8 +64,15 @@ type Node struct {
 	store  *store
 	bus    *bus
 	folder *folder // nil with a URL
-	peers  *peers  // nil when alone
 	close  func() error
+
+	// These are nil when alone: the folder's lock is then the lease on everything.
+	member   *member
+	leases   *leases
+	exchange *exchange
+
+	alone    sync.Map // the keys that were claimed, when alone
+	acceptor atomic.Pointer[acceptor]
 }
 
 // Open joins the cluster at opts.URL, or else locks opts.Dir, whose embedded
@@ -117,8 +125,22 @@ func (n *Node) join(ctx context.Context, opts Options) (err error) {
 	if err := n.store.records.declare(ctx); err != nil {
 		return err
 	}
-	n.peers, err = joinPeers(ctx, n)
-	return err
+	post, err := newPost(n.engine, n.keys, n.self)
+	if err != nil {
+		return err
+	}
+	n.member = newMember(post, n.self)
+	n.leases = newLeases(n.member, n.lost)
+	if n.bus.mirror, err = newMirror(post, n.bus); err != nil {
+		return err
+	}
+	if n.exchange, err = newExchange(post, n.self, n.serve); err != nil {
+		return err
+	}
+	if err := n.leases.start(); err != nil {
+		return err
+	}
+	return n.member.join(ctx)
 }
 
 // Close gives up the node's leases, ends the calls that it forwards and
@@ -126,10 +148,15 @@ func (n *Node) join(ctx context.Context, opts Options) (err error) {
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
-	if n.peers != nil {
-		n.peers.leave()
+	if n.exchange != nil {
+		n.exchange.close()
+		n.bus.mirror.drain()
 	}
 	n.life.end()
+	if n.member != nil {
+		n.member.leave()
+		n.member.post.close()
+	}
 	n.engine.close()
 	if n.folder != nil {
 		return n.folder.close()

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -38,6 +39,8 @@ type post struct {
 	keys     *seal.Keys
 	preamble []byte // all that precedes the count
 	aead     cipher.AEAD
+
+	listening []*nats.Subscription // fixed once the node is open
 
 	sending sync.Mutex // counts must reach NATS in order
 	count   uint64
@@ -83,17 +86,17 @@ func (p *post) send(subject, bounce string, data []byte) error {
 	p.subject = append(p.subject[:0], subject...)
 	p.buffer = append(append(p.buffer[:0], p.preamble...), p.nonce[4:]...)
 	p.buffer = p.aead.Seal(p.buffer, p.nonce[:], data, p.subject)
-	return p.conn.PublishRequest(subject, bounce, p.buffer)
+	return p.conn.PublishMsg(&nats.Msg{Subject: subject, Reply: bounce, Data: p.buffer})
 }
 
 // listen calls receive, which must not block, with each genuine message on a subject.
-func (p *post) listen(subject string, receive func(sender string, data []byte)) error {
+func (p *post) listen(subject string, receive func(from *sender, data []byte)) error {
 	in := newMailbox(p.keys, subject)
 	var complained time.Time
 	sub, err := p.conn.Subscribe(subject, func(m *nats.Msg) {
-		sender, data, err := in.open(m.Data)
+		from, data, err := in.open(m.Data)
 		if err == nil {
-			receive(sender, data)
+			receive(from, data)
 		} else if time.Since(complained) > time.Minute {
 			complained = time.Now()
 			p.log.Warn("ignoring a message between replicas", "subject", subject, "reason", err)
@@ -102,7 +105,21 @@ func (p *post) listen(subject string, receive func(sender string, data []byte)) 
 	if err != nil {
 		return err
 	}
+	p.listening = append(p.listening, sub)
 	return sub.SetPendingLimits(-1, maxBacklog)
+}
+
+// close takes what is already on its way here, so that each packet is either
+// refused or bounced, and its sender can tell that a request did not run.
+func (p *post) close() {
+	for _, sub := range p.listening {
+		_ = sub.Drain() // it fails only without a connection
+	}
+	for began := time.Now(); slices.ContainsFunc(p.listening, (*nats.Subscription).IsValid); time.Sleep(time.Millisecond) {
+		if p.downFor() > 0 || time.Since(began) > leaveWait {
+			return
+		}
+	}
 }
 
 // A mailbox opens the messages of one subject, one at a time.
@@ -113,10 +130,12 @@ type mailbox struct {
 	senders *otter.Cache[[nameSize]byte, *sender]
 }
 
+// A sender is what a mailbox remembers of a replica.
 type sender struct {
 	name  string
 	aead  cipher.AEAD
 	count uint64 // of its last message
+	link  uint64 // the last one that it opened
 }
 
 func newMailbox(keys *seal.Keys, subject string) *mailbox {
@@ -126,33 +145,33 @@ func newMailbox(keys *seal.Keys, subject string) *mailbox {
 }
 
 // open decrypts a message in place.
-func (m *mailbox) open(message []byte) (from string, data []byte, err error) {
+func (m *mailbox) open(message []byte) (from *sender, data []byte, err error) {
 	const badgeAt = 1 + nameSize + 2
 	if len(message) < badgeAt || message[0] != envelopeFormat {
-		return "", nil, errForged
+		return nil, nil, errForged
 	}
 	countAt := badgeAt + int(binary.BigEndian.Uint16(message[badgeAt-2:]))
 	if len(message) < countAt+8 {
-		return "", nil, errForged
+		return nil, nil, errForged
 	}
 	name := [nameSize]byte(message[1:])
 	s, known := m.senders.GetIfPresent(name)
 	if !known {
 		if s, err = m.identify(string(name[:]), string(message[badgeAt:countAt])); err != nil {
-			return "", nil, err
+			return nil, nil, err
 		}
 		m.senders.Set(name, s)
 	}
 	count, sealed := binary.BigEndian.Uint64(message[countAt:]), message[countAt+8:]
 	if count <= s.count {
-		return "", nil, errors.New("it is a repeat, or out of order")
+		return nil, nil, errors.New("it is a repeat, or out of order")
 	}
 	binary.BigEndian.PutUint64(m.nonce[4:], count)
 	if data, err = s.aead.Open(sealed[:0], m.nonce[:], sealed, m.subject); err != nil {
-		return "", nil, errForged
+		return nil, nil, errForged
 	}
 	s.count = count
-	return s.name, data, nil
+	return s, data, nil
 }
 
 func (m *mailbox) identify(name, badge string) (*sender, error) {

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"slices"
@@ -67,16 +68,16 @@ func random(size int) []byte {
 }
 
 // increment adds one to a counter.
-func increment(t *testing.T, s mcp.Store, key string) error {
+func increment(ctx context.Context, s mcp.Store, key string) (count int, err error) {
 	for {
-		r, err := s.Get(t.Context(), key)
+		r, err := s.Get(ctx, key)
 		if err != nil && !errors.Is(err, mcp.ErrNotFound) {
-			return err
+			return 0, err
 		}
 		n, _ := strconv.Atoi(string(r.Value))
 		r.Value = []byte(strconv.Itoa(n + 1))
-		if _, err = s.Put(t.Context(), key, r); !errors.Is(err, mcp.ErrConflict) {
-			return err
+		if _, err = s.Put(ctx, key, r); !errors.Is(err, mcp.ErrConflict) {
+			return n + 1, err
 		}
 	}
 }
@@ -148,7 +149,7 @@ func TestStore(t *testing.T) {
 			for _, s := range []mcp.Store{a, b, a, b} {
 				wg.Go(func() {
 					for range 20 {
-						if err := increment(t, s, "counter"); err != nil {
+						if _, err := increment(t.Context(), s, "counter"); err != nil {
 							t.Error(err)
 						}
 					}
