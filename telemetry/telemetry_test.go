@@ -256,7 +256,7 @@ func gatewayCall(t testing.TB) func() {
 }
 
 func TestTheDefaultSetUpAllocatesLittle(t *testing.T) {
-	if n := testing.AllocsPerRun(1000, gatewayCall(t)); n > 5 {
+	if n := testing.AllocsPerRun(1000, gatewayCall(t)); n > 6 { // 2, and more under the race detector, which empties pools
 		t.Errorf("%v allocations a call", n)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mayfly/mayfly/internal/console"
 	"github.com/mayfly/mayfly/internal/testkit"
 	"github.com/mayfly/mayfly/mcp"
+	"github.com/mayfly/mayfly/server"
 	"github.com/mayfly/mayfly/telemetry"
 )
 
@@ -27,6 +28,7 @@ func TestPage(t *testing.T) {
 		"searches 10,000 tools":  searchesManyTools,
 		"builds a form":          buildsAForm,
 		"puts questions":         putsQuestions,
+		"drives a real server":   drivesARealServer,
 		"stops a call":           stopsACall,
 		"gets prompts and reads": getsPromptsAndReads,
 		"shows a sample gateway": showsASampleGateway,
@@ -84,14 +86,14 @@ func keepsTextAsText(t *testing.T, open opener) {
 	const markup = `<i class=injected>x</i>`
 	var feed telemetry.Feed
 	feed.Add(telemetry.Call{Ended: time.Now(), Caller: markup, Server: markup, Name: markup, Error: markup})
-	server := tools(func(_ context.Context, req *mcp.Request) (mcp.Result, error) {
+	odd := tools(func(_ context.Context, req *mcp.Request) (mcp.Result, error) {
 		if !req.IsRetry() {
 			return result(`{"resultType":"input_required","inputRequests":{"q":{"method":"elicitation/create","params":{"mode":"url","message":"` + markup + `","url":"javascript:void(0)"}}}}`)
 		}
 		return result(`{"content":[{"type":"text","text":"` + markup + `"},{"type":"image","mimeType":"text/html","data":"PGk+"},null,7]}`)
 	}, `{"name":"a","title":{"toString":1},"description":"`+markup+`","annotations":3,"inputSchema":{"properties":{
 		"`+markup+`":{"enum":["`+markup+`"],"description":["odd"]},"__proto__":null,"loop":{"$ref":"#/properties/loop"},"tree":{"$ref":"#"}},"required":7}}`)
-	b := open(start(t, console.Options{Handler: server, Feed: &feed, Endpoint: markup, Upstreams: func() []console.Upstream {
+	b := open(start(t, console.Options{Handler: odd, Feed: &feed, Endpoint: markup, Upstreams: func() []console.Upstream {
 		return []console.Upstream{{Name: markup, Era: markup, Health: markup, Reason: markup, Stderr: []string{markup}}}
 	}}).link)
 	b.sees("#upstreams", markup)
@@ -177,6 +179,32 @@ func putsQuestions(t *testing.T, open opener) {
 	b.shoot("link")
 	b.click(".question [value=accept]")
 	b.sees(".outcome", `{"who":{"action":"accept","content":{"name":"ci","copies":2,"size":"l"}}}{"pay":{"action":"accept"}}`)
+}
+
+// A real server accepts an answer only with its sealed state, the same caller and the same arguments.
+func drivesARealServer(t *testing.T, open opener) {
+	type prune struct {
+		Repo string `json:"repo"`
+	}
+	type confirm struct {
+		Sure bool `json:"sure"`
+	}
+	s := server.New("git", "1.0.0", nil)
+	server.Tool(s, "prune", "Delete merged branches.", func(ctx context.Context, in prune) (string, error) {
+		answer, err := server.Ask[confirm](ctx, "confirm", "Prune "+in.Repo+"?")
+		return fmt.Sprint("sure: ", answer.Sure), err
+	})
+	var feed telemetry.Feed
+	b := open(start(t, console.Options{Handler: telemetry.Server(s, &telemetry.Options{Feed: &feed}), Feed: &feed}).link)
+	b.choose("prune")
+	b.write("[name=repo]", "mayfly")
+	b.click(".try .primary")
+	b.sees(".question", "Prune mayfly?")
+	b.write("[name=sure]", "Y")
+	b.click(".question [value=accept]")
+	b.sees(".outcome", "sure: true")
+	b.click("nav [data-view=overview]")
+	b.sees("#calls", "prune\tmayfly-console\tinput required")
 }
 
 func stopsACall(t *testing.T, open opener) {

@@ -75,7 +75,7 @@ func sampleTraffic() *telemetry.Feed {
 	}
 	failure := telemetry.Call{
 		Server: "warehouse", Name: "run_query", Duration: 700 * time.Microsecond,
-		Outcome: telemetry.OutcomeError, Code: mcp.CodeUnavailable, Error: "warehouse did not answer: connection refused",
+		Outcome: telemetry.OutcomeError, Code: mcp.CodeUnavailable, Error: "warehouse did not answer",
 	}
 	add := func(c telemetry.Call, secondsAgo float64) {
 		c.Ended, c.Method = now.Add(-time.Duration(secondsAgo*float64(time.Second))), mcp.MethodCallTool

@@ -48,7 +48,10 @@ func (m *Masker) MaskAt(level Level, s string) string {
 		s = m.known.Load().mask(s)
 	}
 	if level >= Credentials {
-		s = maskShapes(level, s)
+		s = maskCredentials(s)
+	}
+	if level >= All {
+		s = maskParameters(s)
 	}
 	return s
 }
@@ -87,7 +90,7 @@ func (m *Masker) MaskJSON(level Level, value jsontext.Value) jsontext.Value {
 			}
 		}
 		switch {
-		case err != nil, dec.StackDepth() == 0 && len(bytes.TrimSpace(value[dec.InputOffset():])) > 0:
+		case err != nil, dec.StackDepth() == 0 && len(bytes.TrimLeft(value[dec.InputOffset():], " \t\r\n")) > 0:
 			return scan.AppendQuote(nil, m.MaskAt(level, string(value)))
 		case dec.StackDepth() > 0:
 		case out == nil:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -68,6 +67,10 @@ var shapes = map[string]string{
 	`{"x-auth-token": "a\"b", "client_secret":"c d"}`:   `{"x-auth-token": "***", "client_secret":"***"}`,
 	`{ authorization: 'Basic dTpw', accept: 'x' }`:      `{ authorization: '***', accept: 'x' }`,
 	`body "{\"access_token\":\"abc\"}"`:                 `body "{\"access_token\":\"***\"}"`,
+	"Authorization: ApiKey abc then more":               "Authorization: *** then more",
+	"{accessToken: abc, Token: def}":                    "{accessToken: ***, Token: ***}",
+	"Authorization: Bearer Bearer abc":                  "Authorization: Bearer Bearer ***",
+	"Bearer token-123":                                  "Bearer ***",
 	"Cookie: a=1; b=2":                                  "Cookie: ***",
 	"GITHUB_TOKEN=ghp_1 HOME=/root --api-key=k":         "GITHUB_TOKEN=*** HOME=/root --api-key=***",
 	"nats://user:p@ss@host:4222,nats://u:q@other":       "nats://user:***@host:4222,nats://u:***@other",
@@ -139,10 +142,10 @@ func TestHandlerMasksEveryKindOfValue(t *testing.T) {
 }
 
 func TestCleanRecordsCostNoAllocation(t *testing.T) {
-	h := redact.Handler(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{}), knowing("hunter2").Mask)
+	h := redact.Handler(slog.DiscardHandler, knowing("hunter2").Mask)
 	r := slog.NewRecord(time.Now(), slog.LevelInfo, "call", 0)
 	r.AddAttrs(slog.String("caller", "ann@example.com"), slog.String("uri", "file:///Notes/a"), slog.Int("n", 1))
-	if n := testing.AllocsPerRun(200, func() { _ = h.Handle(t.Context(), r) }); n > 1 { // the race detector empties pools
+	if n := testing.AllocsPerRun(200, func() { _ = h.Handle(t.Context(), r) }); n > 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -152,6 +155,7 @@ func FuzzMask(f *testing.F) {
 		f.Add(in)
 	}
 	f.Add(`{"a":["hunter2",1]} x`)
+	f.Add("0\f")
 	m := knowing("hunter2")
 	f.Fuzz(func(t *testing.T, s string) {
 		if got := m.Mask(s + "hunter2" + s); strings.Contains(got, "hunter2") {

@@ -14,100 +14,101 @@ var credentialEndings = []string{
 	"private_key", "private-key", "privatekey", "code_verifier",
 }
 
+// endsIn reports whether s ends, in any case, in a word that begins with a small letter.
+func endsIn(s, word string) bool {
+	from := len(s) - len(word)
+	return from >= 0 && s[from]|0x20 == word[0] && strings.EqualFold(s[from:], word)
+}
+
 // namesCredential reports whether a header, member or variable holds a credential.
 func namesCredential(name string) bool {
-	ends := func(ending string) bool {
-		from := len(name) - len(ending)
-		return from >= 0 && name[from]|0x20 == ending[0] && strings.EqualFold(name[from:], ending)
+	for _, ending := range credentialEndings {
+		if endsIn(name, ending) {
+			return !endsIn(name, "progressToken") && !endsIn(name, "pageToken") && !endsIn(name, "page_token")
+		}
 	}
-	return slices.ContainsFunc(credentialEndings, ends) && !ends("progressToken") && !ends("pageToken") && !ends("page_token")
+	return false
 }
 
 func isScheme(word string) bool {
 	return slices.Contains([]string{"bearer", "basic", "dpop", "token"}, strings.ToLower(word))
 }
 
-// A shape is a pattern whose last matching group is a secret.
-type shape struct {
-	likely  func(s string) bool // spares most text the pattern
-	pattern func() *regexp.Regexp
-	unless  func(secret string) bool
+// A shape is a pattern in which the group that matches, if any does, is a secret.
+type shape func() *regexp.Regexp
+
+// anchored returns a shape that is compiled when it is first needed. Shapes are
+// tried only where [shapeAt] says, since searching with them is a hundred times slower.
+func anchored(pattern string) shape {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?i:` + pattern + `)`) })
 }
 
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
-func hasURLWith(chars string) func(string) bool {
-	return func(s string) bool { return strings.ContainsAny(s, chars) && strings.Contains(s, "://") }
-}
-
-// assignsCredential reports whether a credential's name stands before a colon or an equals sign.
-func assignsCredential(s string) bool {
-	for {
-		i := strings.IndexAny(s, ":=")
-		if i < 0 {
-			return false
-		}
-		if namesCredential(strings.TrimRight(s[:i], `\"' `)) {
-			return true
-		}
-		s = s[i+1:]
-	}
-}
-
-var (
-	credential = `(?:` + strings.Join(credentialEndings, "|") + `)`
-	bareWord   = `[^\s"'\\,;&\[\]{}]+`
-	parameter  = lazily(`[?#&;][^=&#]*=([^&#]+)`)
-	address    = lazily(`://[^\s"<>]+`)
+const (
+	// quoted is a string, perhaps in a list, or within another JSON string.
+	quoted = ` ?(?:\[ ?|\[\]string\{)?(?:"((?:[^"\\]|\\.)+)|'((?:[^'\\]|\\.)+)|\\"([^\\]+))`
+	scheme = `(?:(?:(?:bearer|basic|dpop|token) +)+)`
+	word   = `[^\s"'\\,;\[\]{}]+`
 )
 
-var shapes = []shape{
-	{
-		likely:  hasURLWith("@"),
-		pattern: lazily(`://[^\s/?#:@"]*:([^\s/?#"]+)@|(?i:https?)://([^\s/?#:@"]+)@`),
-	},
-	{
-		likely: assignsCredential,
-		pattern: lazily(`(?i)` + strings.Join([]string{
-			credential + `["']? ?[:=] ?(?:\[ ?|\[\]string\{)?(?:"((?:[^"\\]|\\.)+)|'((?:[^'\\]|\\.)+))`,
-			credential + `\\" ?: ?\[?\\"([^\\]+)`, // JSON within a string
-			`cookie: ?\[?([^\r\n\]"']+)`,
-			// "get token: connection refused" is prose, so a colon counts only after a header's name.
-			`(?:authorization|dpop|apikey|api[-_]key|password|[-_]` + credential + `): ?\[?(?:(?:bearer|basic|dpop|token) +)?(` + bareWord + `)`,
-			credential + `=(?:(?:bearer|basic|dpop|token) +)?([^\s"'&]+)`,
-		}, "|")),
-	},
-	{
-		likely:  func(s string) bool { return strings.Contains(s, "earer ") || strings.Contains(s, "EARER ") },
-		pattern: lazily(`(?i)bearer +([\w.~+/|:-]+=*)`),
-		unless: func(word string) bool { // prose, and the parameters of a challenge
-			return slices.Contains([]string{
-				"token", "tokens", "auth", "authentication", "scheme",
-				"realm=", "error=", "error_description=", "scope=", "resource_metadata=",
-			}, strings.ToLower(strings.TrimRight(word, ".:")))
-		},
-	},
-	{
-		likely:  func(s string) bool { return strings.Contains(s, "eyJ") },
-		pattern: lazily(`(eyJ[\w-]{8,}(?:\.[\w-]*){2,4})`),
-	},
+var (
+	webUser       = anchored(`://(?:[^\s/?#:@"]*:([^\s/?#"]+)|([^\s/?#:@"]+))@`)
+	urlPassword   = anchored(`://[^\s/?#:@"]*:([^\s/?#"]+)@`)
+	variable      = anchored(`=(?:` + quoted + `|` + scheme + `?([^\s"'&]+))`)
+	quotedMember  = anchored(`:` + quoted)
+	header        = anchored(`:(?:` + quoted + `| ?\[?` + scheme + `?(` + word + `))`)
+	authorization = anchored(`:(?:` + quoted + `| ?\[?(?:` + scheme + `(` + word + `)|(` + word + `(?: ` + word + `)?)))`)
+	cookie        = anchored(`:(?:` + quoted + `| ?\[?([^\r\n\]"']+))`)
+	// The first choice is prose, or the parameters of a challenge.
+	bearer    = anchored(`(?:bearer +)+(?:(?:tokens?|auth|authentication|scheme)[.,:;]?(?:\s|$)|(?:realm|error|error_description|scope|resource_metadata)=|([\w.~+/|:-]+=*))`)
+	jwt       = anchored(`(eyJ[\w-]{8,}(?:\.[\w-]*){2,4})|[\w-]+`)
+	parameter = anchored(`[?#&;][^\s"<>=&#?;]*=([^\s"<>&#]+)`)
+)
+
+// shapeAt returns the shape of the credential that may begin at s[i], or nil.
+func shapeAt(s string, i int) shape {
+	switch before, rest := s[:i], s[i:]; rest[0] {
+	case 'b', 'B':
+		if len(rest) > len("bearer ") && strings.EqualFold(rest[:len("bearer ")], "bearer ") {
+			return bearer
+		}
+	case 'e':
+		if strings.HasPrefix(rest, "eyJ") {
+			return jwt
+		}
+	case ':', '=':
+		switch isURL := strings.HasPrefix(rest, "://"); {
+		case isURL && (endsIn(before, "https") || endsIn(before, "http")):
+			return webUser
+		case isURL:
+			return urlPassword
+		}
+		if name := strings.TrimRight(before, `\"' `); namesCredential(name) {
+			return valueShape(name, rest[0])
+		}
+	}
+	return nil
 }
 
-func maskShapes(level Level, s string) string {
+func valueShape(name string, separator byte) shape {
+	lastWord := name[strings.LastIndexAny(name, " \t\n:=")+1:]
+	switch {
+	case separator == '=':
+		return variable
+	case endsIn(name, "authorization"):
+		return authorization
+	case endsIn(name, "cookie"):
+		return cookie
+	case lastWord == "token" || lastWord == "secret" || lastWord == "assertion":
+		return quotedMember // "get token: connection refused" is prose
+	}
+	return header
+}
+
+func maskCredentials(s string) string {
 	if isPlain(s) {
 		return s
 	}
-	for i := range shapes {
-		if sh := &shapes[i]; sh.likely(s) {
-			s = hide(s, sh.pattern(), sh.unless)
-		}
-	}
-	if level == All && hasURLWith("?#")(s) {
-		s = address().ReplaceAllStringFunc(s, func(url string) string { return hide(url, parameter(), nil) })
-	}
-	return s
+	return hide(s, func(i int) shape { return shapeAt(s, i) })
 }
 
 // isPlain reports that s lacks the punctuation that every shape has.
@@ -120,18 +121,46 @@ func isPlain(s string) bool {
 	return true
 }
 
-// hide replaces the last matching group of every match.
-func hide(s string, pattern *regexp.Regexp, unless func(string) bool) string {
+// maskParameters hides the values in the queries and fragments of URLs.
+func maskParameters(s string) string {
+	if !strings.Contains(s, "://") {
+		return s
+	}
+	inURL := false
+	return hide(s, func(i int) shape {
+		switch s[i] {
+		case ':':
+			inURL = inURL || strings.HasPrefix(s[i:], "://")
+		case ' ', '\t', '\r', '\n', '"', '<', '>':
+			inURL = false
+		case '?', '#', '&', ';':
+			if inURL {
+				return parameter
+			}
+		}
+		return nil
+	})
+}
+
+// hide walks s, and tries at each place the shape that at returns for it.
+func hide(s string, at func(i int) shape) string {
 	var out []byte
 	copied := 0
-	for _, match := range pattern.FindAllStringSubmatchIndex(s, -1) {
-		for match[len(match)-1] < 0 {
-			match = match[:len(match)-2]
+	for i := 0; i < len(s); i++ {
+		pattern := at(i)
+		if pattern == nil {
+			continue
 		}
-		from, to := match[len(match)-2], match[len(match)-1]
-		if unless == nil || !unless(s[from:to]) {
-			out, copied = append(append(out, s[copied:from]...), Hidden...), to
+		match := pattern().FindStringSubmatchIndex(s[i:])
+		if match == nil {
+			continue
 		}
+		for group := range slices.Chunk(match[2:], 2) {
+			if group[0] >= 0 {
+				out, copied = append(append(out, s[copied:i+group[0]]...), Hidden...), i+group[1]
+			}
+		}
+		i += match[1] - 1
 	}
 	if out == nil {
 		return s
