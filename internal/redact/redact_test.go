@@ -144,7 +144,7 @@ func TestHandlerMasksEveryKindOfValue(t *testing.T) {
 func TestCleanRecordsCostNoAllocation(t *testing.T) {
 	h := redact.Handler(slog.DiscardHandler, knowing("hunter2").Mask)
 	r := slog.NewRecord(time.Now(), slog.LevelInfo, "call", 0)
-	r.AddAttrs(slog.String("caller", "ann@example.com"), slog.String("uri", "file:///Notes/a"), slog.Int("n", 1))
+	r.AddAttrs(slog.String("caller", "ann@example.com"), slog.String("line", "Ready: 14 tools"), slog.Int("n", 1))
 	if n := testing.AllocsPerRun(200, func() { _ = h.Handle(t.Context(), r) }); n > 0 {
 		t.Errorf("%v allocations", n)
 	}
