@@ -36,6 +36,7 @@ func (e *encoder) value(n *node, r *rules, v reflect.Value) (err error) {
 		return e.add(r.checkNumber(n, x))
 	case stringShape:
 		start, text := len(e.out), v.String()
+		e.out = slices.Grow(e.out, len(text)+len(text)/4) // room for escapes, so that a long text is not moved
 		if e.out = scan.AppendQuote(e.out, text); r != nil && !utf8.ValidString(text) {
 			text = scan.Text(e.out[start:])
 		}

@@ -156,7 +156,7 @@ func parseRules(n *node, tags map[string]string, depth int) (*rules, error) {
 
 func (r *rules) set(n *node, name, text string) (err error) {
 	isText, isSlice := n.jsonType == typeString, n.shape == listShape && n.typ.Kind() == reflect.Slice
-	value := mcp.Raw(text)
+	var value mcp.Raw
 	switch {
 	case n.shape == ownShape:
 		return fmt.Errorf("%v has a JSONSchema method, so say it there", n.typ)
