@@ -32,7 +32,7 @@ var errForged = errors.New("it was not sealed by a replica")
 //
 //	format (1 byte) | sender (16) | badge's length (2) | badge | count (8) | AES-256-GCM ciphertext
 //
-// A badge is the sender's own random key, sealed with the key ring. A receiver
+// A badge is the sender's own random key, sealed with each key of the ring. A receiver
 // opens it once, which makes a message far cheaper than a sealed token.
 type post struct {
 	*engine
@@ -57,7 +57,7 @@ func newPost(e *engine, keys *seal.Keys, self string) (*post, error) {
 	key := make([]byte, 32)
 	rand.Read(key)
 	var badge []byte
-	for _, one := range singleKeys(keys) {
+	for _, one := range keys.Split() {
 		sealed, err := one.Seal(badgeBinding(self), key, 100*365*24*time.Hour)
 		if err != nil {
 			return nil, err
@@ -183,5 +183,3 @@ func (m *mailbox) identify(name, badge string) (*sender, error) {
 	}
 	return nil, errForged
 }
-
-func singleKeys(keys *seal.Keys) []*seal.Keys { return []*seal.Keys{keys} }
