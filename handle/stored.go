@@ -1,0 +1,137 @@
+package handle
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/mayfly/mayfly/mcp"
+)
+
+// StoredOptions are the optional settings of a [Stored].
+type StoredOptions struct {
+	// Life is how long a handle lasts after its last change. The default is 24 hours.
+	Life time.Duration
+	// MaxSize is the most bytes of JSON in a value. The default is 1 MiB.
+	MaxSize int
+}
+
+// Stored makes handles that name a value in a store. It is safe for concurrent use.
+type Stored[T any] struct {
+	kind  kind[T]
+	store mcp.Store
+}
+
+// NewStored returns the handles of one kind of thing, which name tells the
+// model, such as "basket". Options may be nil. It panics if store is nil, name
+// is empty or an option is negative.
+func NewStored[T any](store mcp.Store, name string, opts *StoredOptions) *Stored[T] {
+	if store == nil {
+		panic(fmt.Sprintf("handle: %q needs a store", name))
+	}
+	opts = cmp.Or(opts, &StoredOptions{})
+	return &Stored[T]{newKind[T](name, opts.Life, cmp.Or(opts.MaxSize, 1<<20)), store}
+}
+
+// key hashes in the caller, so another's handle names nothing, and the store's keys reveal no handle.
+func (s *Stored[T]) key(ctx context.Context, handle string) string {
+	caller := mcp.CallerFrom(ctx).ID()
+	digest := sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(caller), caller, handle))
+	return "handle/" + s.kind.name + "/" + base64.RawURLEncoding.EncodeToString(digest[:])
+}
+
+// Create stores v and returns its handle.
+func (s *Stored[T]) Create(ctx context.Context, v T) (string, error) {
+	handle := s.kind.prefix + strings.ToLower(rand.Text())
+	if err := s.put(ctx, s.key(ctx, handle), &v, 0); err != nil {
+		return "", err
+	}
+	return handle, nil
+}
+
+// Read returns a handle's value, or [ErrUnknown].
+func (s *Stored[T]) Read(ctx context.Context, handle string) (T, error) {
+	v, _, err := s.get(ctx, s.key(ctx, handle))
+	return v, err
+}
+
+// Update has change edit a handle's value, stores the result and returns it.
+// If someone else stored theirs first, change runs again on that, so it must
+// have no other effect. An error from change leaves the value as it was.
+//
+// After an error with [mcp.CodeOutcomeUnknown] the change may have been stored.
+func (s *Stored[T]) Update(ctx context.Context, handle string, change func(*T) error) (T, error) {
+	var none T
+	key := s.key(ctx, handle)
+	for rest := time.Millisecond; ; rest = min(2*rest, 64*time.Millisecond) {
+		v, revision, err := s.get(ctx, key)
+		if err != nil {
+			return none, err
+		}
+		if err := change(&v); err != nil {
+			return none, err
+		}
+		if err := s.put(ctx, key, &v, revision); err == nil {
+			return v, nil
+		} else if !errors.Is(err, mcp.ErrConflict) {
+			return none, err
+		}
+		select { // at random, so that rivals take turns
+		case <-ctx.Done():
+			return none, context.Cause(ctx)
+		case <-time.After(mathrand.N(rest)):
+		}
+	}
+}
+
+// Delete removes a handle's value, or returns [ErrUnknown]. Deletions at the
+// same moment may all succeed: to act on a value only once, mark it in Update.
+func (s *Stored[T]) Delete(ctx context.Context, handle string) error {
+	key := s.key(ctx, handle)
+	if _, err := s.record(ctx, key); err != nil {
+		return err
+	}
+	return s.failure(s.store.Delete(ctx, key))
+}
+
+func (s *Stored[T]) record(ctx context.Context, key string) (mcp.Record, error) {
+	r, err := s.store.Get(ctx, key)
+	if errors.Is(err, mcp.ErrNotFound) {
+		return r, s.kind.unknown()
+	}
+	return r, s.failure(err)
+}
+
+func (s *Stored[T]) get(ctx context.Context, key string) (v T, revision uint64, err error) {
+	r, err := s.record(ctx, key)
+	if err != nil {
+		return v, 0, err
+	}
+	v, err = s.kind.decode(r.Value)
+	return v, r.Revision, err
+}
+
+func (s *Stored[T]) put(ctx context.Context, key string, v *T, revision uint64) error {
+	data, err := s.kind.encode(v)
+	if err != nil {
+		return err
+	}
+	_, err = s.store.Put(ctx, key, mcp.Record{Value: data, Expires: time.Now().Add(s.kind.life), Revision: revision})
+	return s.failure(err)
+}
+
+// failure keeps the text of a store's own error, which may name its host or
+// password, out of what a tool tells the model.
+func (s *Stored[T]) failure(err error) error {
+	if err == nil || errors.Is(err, mcp.ErrConflict) || errors.As(err, new(*mcp.Error)) {
+		return err
+	}
+	return mcp.Errorf(mcp.CodeOutcomeUnknown, "the store that keeps the %s failed", s.kind.name).Because(err)
+}
