@@ -59,6 +59,9 @@ func (c claims) list(path string) []string {
 	return slices.Clip(texts)
 }
 
+// words returns a claim that is a list, or one text apart by spaces.
+func (c claims) words(path string) []string { return strings.Fields(strings.Join(c.list(path), " ")) }
+
 // time returns a claim in seconds since 1970, or the zero Time if it is absent.
 func (c claims) time(name string) (t time.Time, ok bool) {
 	value := c.find(name)

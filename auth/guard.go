@@ -46,7 +46,8 @@ func New(o Options) (*Guard, error) {
 		return nil, fmt.Errorf("auth: %w", err)
 	}
 	if o.Issuer != "" {
-		g.site, g.tokens = newSite(o.PublicURL), newVerifier(&o)
+		g.site = newSite(o.PublicURL)
+		g.tokens = newVerifier(&o, g.site)
 	}
 	return g, nil
 }

@@ -68,6 +68,18 @@ func withImplied(scopes []string, implied map[string][]string) []string {
 	return scopes
 }
 
+// qualifiers returns the names of this server that its advertised scopes begin
+// with. Entra is asked for "api://ID/read", and writes only "read" in the token.
+func qualifiers(o *Options, s site) (found []string) {
+	for _, scope := range union(o.Scopes, o.RequiredScopes) {
+		name := scope[:max(strings.LastIndexByte(scope, '/'), 0)]
+		if s.covers(name, name) || strings.HasPrefix(name, "api://") || slices.Contains(o.Audiences, name) {
+			found = union(found, []string{name})
+		}
+	}
+	return found
+}
+
 // wrap returns serve as a Handler that is a Preparer if next is one.
 func wrap(next mcp.Handler, serve mcp.HandlerFunc) mcp.Handler {
 	if p, ok := next.(mcp.Preparer); ok {

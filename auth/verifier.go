@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"net/http"
 	"strings"
 	"time"
 
@@ -37,14 +38,16 @@ type verifier struct {
 
 	identityClaim, groupsClaim string
 	implied                    map[string][]string
+	qualifiers                 []string
 }
 
-func newVerifier(o *Options) *verifier {
+func newVerifier(o *Options, s site) *verifier {
 	v := &verifier{
 		issuer:        newIssuer(o),
 		identityClaim: o.IdentityClaim,
 		groupsClaim:   cmp.Or(o.GroupsClaim, "groups"),
 		implied:       maps.Clone(o.ImpliedScopes),
+		qualifiers:    qualifiers(o, s),
 		verified: otter.Must(&otter.Options[string, *identity]{
 			MaximumWeight: cacheBytes,
 			Weigher:       func(token string, who *identity) uint32 { return uint32(len(token) + who.size + 400) },
@@ -109,6 +112,8 @@ func (v *verifier) identify(c claims) (*identity, error) {
 		return nil, invalidToken("the token is not an access token")
 	case v.identityClaim == "email" && strings.Trim(string(c.find("email_verified")), `"`) == "false":
 		return nil, invalidToken("the token's email address is not verified")
+	case c.find("_claim_names."+v.groupsClaim) != nil: // admitted without them, the caller would slip past rules that deny a group
+		return nil, &refusal{http.StatusForbidden, "access_denied", "the caller has more groups than the issuer puts in a token"}
 	}
 	subject := c.text(cmp.Or(v.identityClaim, "sub"))
 	if id := c.text("client_id"); subject == "" && id != "" && cmp.Or(v.identityClaim, "sub") == "sub" {
@@ -117,7 +122,12 @@ func (v *verifier) identify(c claims) (*identity, error) {
 	if subject == "" {
 		return nil, invalidToken("the token lacks the claim that names the caller")
 	}
-	scopes := strings.Fields(strings.Join(append(c.list("scope"), c.list("scp")...), " "))
+	scopes := union(c.words("scope"), c.words("scp"))
+	for _, qualifier := range v.qualifiers {
+		for _, name := range c.words("scp") {
+			scopes = union(scopes, []string{qualifier + "/" + name})
+		}
+	}
 	return &identity{
 		caller:    mcp.Caller{Issuer: v.issuer.name, Subject: subject, Scopes: withImplied(scopes, v.implied), Groups: c.list(v.groupsClaim)},
 		audiences: c.list("aud"),

@@ -73,6 +73,9 @@ func (t *Transport) current(ctx context.Context, h *holder) (*token, error) {
 	if tok == nil && h.looked.Load() || tok != nil && !tok.due() {
 		return tok, nil
 	}
+	if tok != nil && len(h.turn) > 0 && !tok.expired() {
+		return tok, nil // another request is replacing it
+	}
 	renewed, err := t.renew(ctx, h, tok, nil)
 	if err != nil && tok != nil && !tok.expired() {
 		return tok, nil // the issuer may be back before it runs out
@@ -87,8 +90,8 @@ func (t *Transport) renew(ctx context.Context, h *holder, used *token, demand *c
 		return nil, err
 	}
 	defer h.unlock()
-	if tok := h.token.Load(); tok != nil && tok != used && !tok.expired() {
-		return tok, nil
+	if tok := h.token.Load(); tok == nil && demand == nil && h.looked.Load() || tok != nil && tok != used && !tok.expired() {
+		return tok, nil // another request got there first
 	}
 	var demanded []string
 	if demand != nil {
@@ -98,12 +101,12 @@ func (t *Transport) renew(ctx context.Context, h *holder, used *token, demand *c
 		return nil, h.failure
 	}
 	tok, err := t.options.Grant.renew(ctx, t, &need{subject: h.subject, used: used, demand: demand})
-	h.looked.Store(true)
 	switch {
 	case err != nil && ctx.Err() == nil:
 		h.failure, h.failedFor, h.failedUntil = err, demanded, time.Now().Add(failurePause)
 	case err == nil && (tok != nil || demand == nil):
 		h.token.Store(tok)
+		h.looked.Store(true)
 		h.failedUntil = time.Time{}
 	}
 	return tok, err

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/mayfly/mayfly/auth/internal/discovery"
+	"github.com/mayfly/mayfly/internal/wire"
 )
 
 const (
 	issuerTimeout  = 20 * time.Second
 	addressTimeout = 5 * time.Second
-	idleConns      = 256
 )
 
 // ErrPrivateAddress means that a server's metadata led to an address more
@@ -81,10 +81,7 @@ type network struct {
 
 func newNetwork(server *url.URL, base *http.Transport, resolver Resolver) *network {
 	if base == nil {
-		base = &http.Transport{
-			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second,
-			MaxIdleConnsPerHost: idleConns, IdleConnTimeout: 90 * time.Second,
-		}
+		base = wire.NewTransport()
 	}
 	n := &network{server: server, resolver: resolver, dial: base.DialContext, base: base.Clone(), guarded: base.Clone()}
 	if n.resolver == nil {
@@ -194,7 +191,7 @@ func (n *network) checkForOthers(ctx context.Context, host string) error {
 		host = "127.0.0.1"
 	}
 	_, err := n.resolve(ctx, host)
-	if errors.Is(err, ErrPrivateAddress) || last == "" || last[0] < 'a' {
+	if errors.Is(err, ErrPrivateAddress) || last == "" || last[0] < 'a' || last[0] > 'z' {
 		return err
 	}
 	return nil

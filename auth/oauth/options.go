@@ -43,7 +43,7 @@ type Options struct {
 	// Processes may share it. With none, they last as long as the Transport.
 	StoreDir string
 
-	// Base is copied to make connections. It defaults to [http.DefaultTransport]'s settings.
+	// Base is copied to make connections. It defaults to package transport's settings.
 	Base *http.Transport
 	// Resolver finds the addresses of hosts that a server's metadata names, so
 	// that they can be checked and then dialled. It defaults to the system's.

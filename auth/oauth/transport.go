@@ -99,8 +99,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		demand := challengeOf(resp)
-		if demand == nil {
+		if resp.StatusCode != http.StatusUnauthorized {
 			tok.markAccepted()
+		}
+		if demand == nil {
 			return resp, nil
 		}
 		again := tok

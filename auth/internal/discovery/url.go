@@ -42,7 +42,8 @@ func Loopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }
 
-// Origin returns u's scheme and host in lower case.
+// Origin returns u's scheme and host in lower case. A port stays as it is
+// spelt, since issuers compare resources as text.
 func Origin(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Host) }
 
 // Address returns the host and port that u is dialled at.
