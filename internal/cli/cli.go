@@ -32,6 +32,7 @@ type app struct {
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.serveCommand(),
 		a.listCommand(),
 		a.callCommand(),
 		a.readCommand(),

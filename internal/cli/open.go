@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/mayfly/mayfly/auth/oauth"
+	"github.com/mayfly/mayfly/gateway"
 	"github.com/mayfly/mayfly/internal/redact"
+	"github.com/mayfly/mayfly/internal/serve"
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/transport"
 )
@@ -38,8 +41,23 @@ func (a *app) open(ctx context.Context, t *target) (h mcp.Handler, done func(), 
 	return conn, func() { _ = conn.Close() }, nil
 }
 
-func (a *app) openConfig(context.Context, *target) (h mcp.Handler, done func(), err error) {
-	return nil, nil, usagef("this build cannot open a config file")
+// openConfig joins a file's servers. done also tells of those that were down.
+func (a *app) openConfig(_ context.Context, t *target) (h mcp.Handler, done func(), err error) {
+	var trace func(sent bool, message []byte)
+	if t.verbose {
+		trace = a.trace
+	}
+	g, warnings, err := serve.Open(t.config, &a.masker, a.logger(t), trace)
+	if err != nil {
+		return nil, nil, explainServe(serve.UsageError{Err: err})
+	}
+	for _, warning := range warnings {
+		a.stderr.linef("%s", a.stderr.paint(dim, warning))
+	}
+	return g, func() {
+		banner{a}.Upstreams(slices.DeleteFunc(g.Status(), func(u gateway.Status) bool { return u.Health != gateway.Down }))
+		g.Close()
+	}, nil
 }
 
 // withStderr adds the last words of a child that has died to the error.
