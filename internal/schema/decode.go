@@ -143,6 +143,9 @@ func (d *decoder) unquote(raw mcp.Raw) string {
 	if inner := raw[1 : len(raw)-1]; bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
 		buffer = append(buffer, inner...)
 	} else {
+		if buffer == nil {
+			buffer = make([]byte, 0, len(raw))
+		}
 		buffer, _ = jsontext.AppendUnquote(buffer, raw) // the only error says that it put in U+FFFD
 	}
 	if len(raw) <= short {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/mayfly/mayfly/internal/schema"
 	"github.com/mayfly/mayfly/mcp"
@@ -131,6 +132,10 @@ func TestValidationWorkIsBounded(t *testing.T) {
 }
 
 func TestLargeHonestValuesAreWithinTheBound(t *testing.T) {
+	synctest.Test(t, validateLargeValue) // with the clock stopped, only steps count
+}
+
+func validateLargeValue(t *testing.T) {
 	s := compile(`{"items":{"type":"object","properties":{"n":{"enum":[1,2,3]},"s":{"type":"string","pattern":"^.{1,900}$"}}}}`)
 	if err := s.Validate(mcp.Raw("[" + strings.Repeat(`{"n":1,"s":"x"},`, 20000) + `{"s":"` + strings.Repeat("x", 900) + `"}]`)); err != nil {
 		t.Error(err)
