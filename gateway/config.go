@@ -67,7 +67,7 @@ const (
 	IsolationShared Isolation = "shared" // one on every replica
 )
 
-// CallerDir, in a Command's Args or Env, stands for a folder that belongs to the process's caller.
+// CallerDir stands for a folder of the process's caller, in a Command's Args, Env or Dir.
 const CallerDir = "${mayfly:callerDir}"
 
 const minNameLength = 32

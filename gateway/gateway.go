@@ -147,7 +147,7 @@ func (g *Gateway) Update(config Config) error {
 	var fresh []*backend
 	for _, u := range config.Upstreams {
 		s := newServer(g, u, v.policy, config.nameLength())
-		if was := old.byName[u.Name]; was != nil && was.backend.Connection.equal(u.Connection) {
+		if was := old.byName[u.Name]; was != nil && was.backend.equal(u.Connection) {
 			s.backend = was.backend
 		} else {
 			s.backend = newBackend(g, u.Name, u.Connection, was)

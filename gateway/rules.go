@@ -138,7 +138,7 @@ func (r *Rule) patterns(k kind) []string {
 // space that parsers drop, escapes, dot segments, doubled slashes, query or fragment.
 func resolveURI(uri string) string {
 	uri = strings.NewReplacer("\t", "", "\n", "", "\r", "").Replace(strings.TrimSpace(uri))
-	if end := strings.IndexAny(uri, "?#"); end >= 0 && !strings.Contains(uri, "{") { // in a template they are operators
+	if end := strings.IndexAny(uri, "?#"); end >= 0 {
 		uri = uri[:end]
 	}
 	scheme, rest, _ := strings.Cut(uri, ":")

@@ -113,7 +113,7 @@ func (r *Request) Digest() [sha256.Size]byte {
 		return sha256.Sum256(append(call, "{}"...))
 	}
 	canonical, err := jsontext.AppendFormat(call, r.Arguments, scan.Lenient,
-		jsontext.ReorderRawObjects(true), jsontext.CanonicalizeRawFloats(true))
+		jsontext.PreserveRawStrings(false), jsontext.ReorderRawObjects(true), jsontext.CanonicalizeRawFloats(true))
 	if err != nil {
 		canonical = append(call, r.Arguments...)
 	}

@@ -17,7 +17,7 @@ type Command struct {
 	Args []string
 	// Env holds NAME=value entries. Beside them the child gets only a small safe
 	// part of this process's environment: PATH, HOME, the locale, the temporary
-	// folder, and proxy and certificate settings.
+	// folder, and proxy and certificate settings. A bare NAME withholds one of those.
 	Env []string
 	Dir string
 }

@@ -18,7 +18,7 @@ import (
 type Spec struct {
 	Path string
 	Args []string
-	Env  []string // added to [Environment]
+	Env  []string // NAME=value adds to the inherited variables, and a bare NAME takes one away
 	Dir  string
 	// Grace is how long Stop waits after closing stdin, and again after TERM.
 	Grace time.Duration
@@ -147,7 +147,7 @@ func command(spec Spec) (*exec.Cmd, error) {
 			return nil, fmt.Errorf("its working folder: %w", err)
 		}
 	}
-	env := append(Environment(), spec.Env...)
+	env := environment(spec.Env)
 	cmd := exec.Command(lookPath(spec.Path, env), spec.Args...)
 	if errors.Is(cmd.Err, exec.ErrNotFound) {
 		return nil, fmt.Errorf("the command %q is not on PATH: %w", spec.Path, exec.ErrNotFound)

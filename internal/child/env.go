@@ -22,12 +22,16 @@ var inherited = strings.Fields(`
 // inherited, so that a config that names Mayfly itself is caught.
 const LineageVariable = "MAYFLY_LINEAGE"
 
-// Environment returns the part of this process's environment that is safe to
-// give to any child: where things are, locale, proxies and certificates.
-func Environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+// environment returns given, after the part of this process's environment that
+// is safe for any child: where things are, locale, proxies and certificates.
+func environment(given []string) []string {
+	safe := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		return !slices.Contains(inherited, name) && !strings.HasPrefix(name, "LC_") && name != LineageVariable
+	})
+	return slices.DeleteFunc(append(safe, given...), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(given, name)
 	})
 }
 

@@ -26,7 +26,7 @@ func startTree(cmd *exec.Cmd) (tree, error) {
 	}
 	t := tree{group: cmd.Process.Pid}
 	warden := exec.Command("/bin/sh", "-c", wardenScript, strconv.Itoa(t.group))
-	warden.Env, warden.Dir = Environment(), "/"
+	warden.Env, warden.Dir = environment(nil), "/"
 	warden.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
 	// An image without a shell goes without; there the children end with the container.
 	if _, err := warden.StdinPipe(); err == nil && warden.Start() == nil {

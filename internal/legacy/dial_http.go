@@ -71,6 +71,7 @@ func DialHTTP(ctx context.Context, remote *wire.Remote, opts Options) (*Remote, 
 // Close ends the session, and tells the server so.
 func (r *Remote) Close() {
 	stale := r.life.Err() != nil
+	r.releaseParked() // while the server can still be told
 	r.End(mcp.Errorf(mcp.CodeOutcomeUnknown, "the connection to the server was closed before it answered"))
 	if r.session.Load() != nil && !stale {
 		ctx, cancel := r.detach(*r.latest.Load())

@@ -128,6 +128,7 @@ func (x *exchange) cancel() {
 	u.mu.Lock()
 	x.cancelled = true
 	u.mu.Unlock()
+	unanswered := x.closeQuestions()
 	tell := func() {
 		ctx, stop := context.WithTimeout(u.life, housekeepingTimeout)
 		defer stop()
@@ -135,7 +136,7 @@ func (x *exchange) cancel() {
 			_, _ = u.ask(ctx, mcp.MethodCancelTask, member("taskId", x.task.id)) // it may have just ended
 		}
 		u.reply(wire.Cancelled(x.task.requestID(x.call)))
-		x.refuseQuestions()
+		u.refuseAll(unanswered)            // after the cancellation, so that the tool does not go on without them
 		_, _ = u.ask(ctx, methodPing, nil) // any answer will do
 		if x.abort != nil {
 			x.abort()
@@ -154,19 +155,23 @@ func (x *exchange) cancel() {
 	}
 }
 
-func (x *exchange) refuseQuestions() {
+// closeQuestions returns the questions of x that were still open.
+func (x *exchange) closeQuestions() (ids []mcp.ID) {
 	u := x.u
-	var ids []mcp.ID
 	u.mu.Lock()
+	defer u.mu.Unlock()
 	for id, asker := range u.questions {
 		if asker == x {
 			ids = append(ids, id)
 			u.forget(id)
 		}
 	}
-	u.mu.Unlock()
-	for _, id := range ids {
-		u.refuse(id, mcp.Errorf(mcp.CodeInternal, "the call that this question belongs to has ended"))
+	return ids
+}
+
+func (u *Upstream) refuseAll(questions []mcp.ID) {
+	for _, id := range questions {
+		u.refuse(id, mcp.Errorf(mcp.CodeInternal, "the client will not answer this question"))
 	}
 }
 
@@ -181,7 +186,7 @@ func (x *exchange) finish() {
 	asking := x.asking > 0
 	u.mu.Unlock()
 	if asking {
-		x.refuseQuestions()
+		u.refuseAll(x.closeQuestions())
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -88,11 +89,13 @@ func (u *Upstream) release(state string) {
 }
 
 func (u *Upstream) releaseParked() {
+	var each sync.WaitGroup
 	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, x := range u.parked {
-		x.parking.expiry.Reset(0)
+	for state := range u.parked {
+		each.Go(func() { u.release(state) })
 	}
+	u.mu.Unlock()
+	each.Wait()
 }
 
 // withdraw closes a question that the server no longer wants answered.

@@ -13,8 +13,9 @@ import (
 )
 
 // Lenient is how all of Mayfly reads and writes JSON. Payload text may hold
-// half a surrogate pair or a cut UTF-8 sequence; duplicate members are errors.
-var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true))
+// half a surrogate pair or a cut UTF-8 sequence, and raw values keep theirs;
+// duplicate members are errors.
+var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 
 // Stable is Lenient with map keys in order, for output that is compared or cached.
 var Stable = json.JoinOptions(Lenient, json.Deterministic(true))

@@ -43,7 +43,7 @@ func NewTransport() *http.Transport {
 	}
 }
 
-// Trace, if not nil, is shown every message on a connection.
+// A Trace that is not nil is shown every message on a connection.
 type Trace func(sent bool, message []byte)
 
 // Show calls t if it is set.
@@ -212,7 +212,7 @@ func Origin(u *url.URL) string {
 	return u.Scheme + "://" + host
 }
 
-// ErrStale, as the cause of an error, means that the server refused a request
+// ErrStale as the cause of an error means that the server refused a request
 // before running it because the connection no longer fits. One retry on a new
 // connection is safe.
 var ErrStale = errors.New("the connection is stale")
