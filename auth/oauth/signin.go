@@ -9,11 +9,16 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/mayfly/mayfly/auth/internal/discovery"
 )
 
-const pkceMethod = "S256"
+const (
+	pkceMethod = "S256"
+	// A URL may hold these as they are, and programs that open browsers are often shell scripts.
+	shellCharacters = `!"$&'()*,;<>`
+)
 
 // signIn takes the user through the browser and stores the result. It asks for
 // more on top of the usual scopes and those of an earlier sign-in. With reuse,
@@ -80,13 +85,19 @@ func (t *Transport) authorizationPage(ctx context.Context, a *authority) (*url.U
 		return nil, fmt.Errorf("issuer %.200q does not say that it supports PKCE with S256; if you know that it does, name the issuer yourself", a.Server.Issuer)
 	}
 	page, err := discovery.SecureURL(a.Server.AuthorizationEndpoint)
+	if err == nil && strings.ContainsAny(page.Host, shellCharacters) {
+		err = errors.New("its host is not a host name")
+	}
 	if err == nil && !a.Named && !discovery.SameOrigin(page, t.server) {
 		err = t.network.checkForOthers(ctx, page.Hostname())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("authorization_endpoint: %w", err)
 	}
-	page.Fragment = ""
+	page.Fragment, page.RawPath = "", page.EscapedPath()
+	for _, c := range shellCharacters {
+		page.RawPath = strings.ReplaceAll(page.RawPath, string(c), fmt.Sprintf("%%%02X", c))
+	}
 	return page, nil
 }
 
