@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"reflect"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -138,28 +139,44 @@ func request[T any](ctx context.Context, key string, q mcp.InputRequest, require
 	return value, nil
 }
 
+// A question is one that a run of a function has come to.
+type question struct {
+	key, digest string
+	request     mcp.Raw // as the client is sent it
+	open        bool
+}
+
+func newQuestion(key string, q mcp.InputRequest) question {
+	request := append(make([]byte, 0, len(q.Method)+q.Params.Size()+24), `{"method":`...)
+	request = append(scan.AppendQuote(request, q.Method), `,"params":`...)
+	request = append(q.Params.AppendJSON(request), '}')
+	sum := sha256.Sum256(request)
+	return question{key: key, digest: base64.RawStdEncoding.EncodeToString(sum[:]), request: request}
+}
+
 // put gives read the answer to q if there is one, and otherwise has q asked.
 func put(ctx context.Context, key string, q mcp.InputRequest, read func(response mcp.Raw) error) error {
 	c := callOf(ctx)
 	if c == nil {
 		return errNoCall
 	}
-	sum := sha256.Sum256(q.Params.AppendJSON(append(make([]byte, 0, 512), q.Method...)))
-	digest := base64.RawStdEncoding.EncodeToString(sum[:])
+	asked := newQuestion(key, q)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.over || c.fault != nil || c.then != nil {
 		return c.halted()
 	}
-	if earlier, ok := c.seen[key]; ok && earlier != digest {
+	i := slices.IndexFunc(c.questions, func(earlier question) bool { return earlier.key == key })
+	switch {
+	case !utf8.ValidString(key):
+		return c.fail(questionError(key, errors.New("the key is not UTF-8")))
+	case i < 0:
+		i, c.questions = len(c.questions), append(c.questions, asked)
+	case c.questions[i].digest != asked.digest:
 		return c.fail(questionError(key, errors.New("the key is used for two different questions")))
 	}
-	if !utf8.ValidString(key) {
-		return c.fail(questionError(key, errors.New("the key is not UTF-8")))
-	}
-	set(&c.seen, key, digest)
-	if given := c.journal.Answers[key]; given.To == digest {
+	if given := c.journal.Answers[key]; given.To == asked.digest {
 		err := read(given.Value)
 		if err == nil {
 			return nil
@@ -174,7 +191,7 @@ func put(ctx context.Context, key string, q mcp.InputRequest, read func(response
 	if err := c.req.Meta.Capabilities.Check(q); err != nil {
 		return c.fail(err)
 	}
-	set(&c.pending, key, q)
+	c.questions[i].open, c.waiting = true, true
 	return errPaused
 }
 

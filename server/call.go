@@ -18,14 +18,14 @@ type call struct {
 	save      func(state string) error
 	members   [2]mcp.Member // room for the usual results
 
-	mu      sync.Mutex
-	journal journal
-	seen    map[string]string           // the digest of each question that this run has come to
-	pending map[string]mcp.InputRequest // those of them without an answer
-	running map[string]*sync.Mutex      // one for each key of Once
-	then    func(ctx context.Context, state string) (mcp.Result, error)
-	fault   error // ends the call, whatever the function makes of it
-	over    bool
+	mu        sync.Mutex
+	journal   journal
+	questions []question               // that this run has come to
+	waiting   bool                     // one of them has no answer
+	turns     map[string]chan struct{} // one for each key of Once
+	then      func(ctx context.Context, state string) (mcp.Result, error)
+	fault     error // ends the call, whatever the function makes of it
+	over      bool
 
 	saving sync.Mutex // keeps saved states in order
 
@@ -85,7 +85,7 @@ func (c *call) round(run func(*call) (mcp.Result, error), failure func(*call, er
 	switch {
 	case c.fault != nil:
 		return mcp.Result{}, c.fault
-	case len(c.pending) > 0:
+	case c.waiting:
 		return c.inputRequired()
 	case c.then != nil:
 		state, err := c.journal.encode()
@@ -119,7 +119,7 @@ func (c *call) halted() error {
 		return errNoCall
 	case c.fault != nil:
 		return c.fault
-	case c.then != nil || len(c.pending) > 0:
+	case c.then != nil || c.waiting:
 		return errPaused
 	}
 	return nil

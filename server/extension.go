@@ -57,7 +57,7 @@ func Suspend(ctx context.Context, then func(ctx context.Context, state string) (
 // input_required result of Resume, and never from a client. After every [Once]
 // step it calls save, if that is not nil; an error from save fails the call.
 func (s *Server) Resume(ctx context.Context, req *mcp.Request, save func(state string) error) (result mcp.Result, err error) {
-	defer s.conclude(req, &result, &err)
+	defer s.conclude(context.Background(), req, &result, &err)
 	return s.invoke(&call{Context: ctx, server: s, req: req, resumed: true, save: save})
 }
 

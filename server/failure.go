@@ -12,7 +12,10 @@ import (
 // would be untrue of this request.
 func ownError(err error) (*mcp.Error, bool) {
 	e, ok := errors.AsType[*mcp.Error](err)
-	return e, ok && !e.Peer && e.Code != mcp.CodeUnavailable && e.Code != mcp.CodeOutcomeUnknown
+	if !ok || e.Peer {
+		return nil, false
+	}
+	return e, e.Code != mcp.CodeUnavailable && e.Code != mcp.CodeOutcomeUnknown && e.Code != mcp.CodeOverloaded
 }
 
 // toolFailure reports a tool's error to the model.

@@ -4,8 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -100,12 +100,13 @@ func (c *call) spend() error {
 }
 
 func (c *call) inputRequired() (mcp.Result, error) {
-	questions := make(mcp.Object, 0, len(c.pending))
-	for _, key := range slices.Sorted(maps.Keys(c.pending)) {
-		q := c.pending[key]
-		set(&c.journal.Asked, key, c.seen[key])
-		encoded := mcp.Object{{Name: "method", Value: mcp.Quote(q.Method)}, {Name: "params", Value: q.Params.Raw()}}
-		questions = append(questions, mcp.Member{Name: key, Value: encoded.Raw()})
+	var questions mcp.Object
+	slices.SortFunc(c.questions, func(a, b question) int { return strings.Compare(a.key, b.key) })
+	for _, q := range c.questions {
+		if q.open {
+			set(&c.journal.Asked, q.key, q.digest)
+			questions = append(questions, mcp.Member{Name: q.key, Value: q.request})
+		}
 	}
 	state, err := c.requestState()
 	if err != nil {

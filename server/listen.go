@@ -63,10 +63,12 @@ func (s *Server) listen(ctx context.Context, req *mcp.Request) (mcp.Result, erro
 	agreed.Tasks = nil // only their extension knows whose they are
 	if s.opts.Allow != nil {
 		agreed.Resources = slices.DeleteFunc(slices.Clone(agreed.Resources), func(uri string) bool { return s.reader(ctx, uri) == nil })
-		req = s.screened(ctx, req, agreed)
 	}
 	listener := hub.NewListener()
 	defer s.changes.hub.Join(listener, agreed)()
+	if s.opts.Allow != nil && req.Sink != nil {
+		req = s.screened(ctx, req, agreed)
+	}
 	for _, e := range s.extensions.all() {
 		if e.Listen == nil {
 			continue
@@ -91,9 +93,6 @@ func (s *Server) listen(ctx context.Context, req *mcp.Request) (mcp.Result, erro
 // screened returns req with a sink that drops changes to what the caller cannot
 // see. Allow runs on the stream's own goroutine, so it slows no publisher.
 func (s *Server) screened(ctx context.Context, req *mcp.Request, agreed mcp.Filter) *mcp.Request {
-	if req.Sink == nil {
-		return req
-	}
 	seed := maphash.MakeSeed()
 	seen := map[string]uint64{}
 	for method, wanted := range map[string]bool{

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -31,7 +30,13 @@ func Once[T any](ctx context.Context, key string, step func() (T, error)) (T, er
 		return step()
 	}
 	var value, none T
-	defer c.lockStep(key).Unlock()
+	turn := c.turnAt(key)
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
 	kept, err := c.kept(key)
 	if err != nil {
 		return none, err
@@ -54,17 +59,14 @@ func Once[T any](ctx context.Context, key string, step func() (T, error)) (T, er
 	return value, nil
 }
 
-// lockStep has goroutines that come to one key take turns.
-func (c *call) lockStep(key string) *sync.Mutex {
+// turnAt returns the lock by which goroutines that come to one key take turns.
+func (c *call) turnAt(key string) chan struct{} {
 	c.mu.Lock()
-	lock := c.running[key]
-	if lock == nil {
-		lock = new(sync.Mutex)
-		set(&c.running, key, lock)
+	defer c.mu.Unlock()
+	if c.turns[key] == nil {
+		set(&c.turns, key, make(chan struct{}, 1))
 	}
-	c.mu.Unlock()
-	lock.Lock()
-	return lock
+	return c.turns[key]
 }
 
 // kept returns a step's value. With neither that nor an error, the step may start.

@@ -39,10 +39,10 @@ func textResult(c *call, text string) (mcp.Result, error) {
 }
 
 // textContent returns content of one text block, leaving room for the quotes
-// that are known to need escaping and for the line breaks of ordinary text.
+// that are known to need escaping and for the line breaks and tabs of source code.
 func textContent[Text ~string | ~[]byte](text Text, quotes int) mcp.Raw {
 	const open, end = `[{"type":"text","text":`, `}]`
-	content := append(make([]byte, 0, len(open)+len(text)+len(text)/8+quotes+16), open...)
+	content := append(make([]byte, 0, len(open)+len(text)+len(text)/4+quotes+16), open...)
 	content, _ = jsontext.AppendQuote(content, text) // the only error says that it replaced invalid UTF-8
 	return append(content, end...)
 }

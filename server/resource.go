@@ -82,7 +82,7 @@ func resourceResult[Out Contents](c *call, mimeType string, out Out) (mcp.Result
 
 // textResource quotes text once, straight into the result.
 func textResource(c *call, mimeType, text string) mcp.Result {
-	contents := make([]byte, 0, len(c.req.Name)+len(mimeType)+len(text)+len(text)/8+48)
+	contents := make([]byte, 0, len(c.req.Name)+len(mimeType)+len(text)+len(text)/4+48)
 	contents = scan.AppendQuote(append(contents, `[{"uri":`...), c.req.Name)
 	if mimeType != "" {
 		contents = scan.AppendQuote(append(contents, `,"mimeType":`...), mimeType)
@@ -95,9 +95,9 @@ func textResource(c *call, mimeType, text string) mcp.Result {
 func (s *Server) reader(ctx context.Context, uri string) reader {
 	read, ok := s.resources.get(uri)
 	if !ok {
-		read = s.matchTemplate(ctx, uri)
+		return s.matchTemplate(ctx, uri)
 	}
-	if read == nil || !s.allows(ctx, KindResource, uri) {
+	if !s.allows(ctx, KindResource, uri) {
 		return nil
 	}
 	return read

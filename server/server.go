@@ -11,6 +11,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -33,7 +34,8 @@ type Options struct {
 	// Allow says whether the caller in ctx may see and use something. What it
 	// refuses is missing from lists, completions and notifications, and is
 	// answered like something that does not exist. Reading through a template
-	// needs both the template and the URI to be allowed. Nil allows everything.
+	// needs both the template and the URI, percent-decoded, to be allowed. Nil
+	// allows everything.
 	Allow func(ctx context.Context, kind Kind, name string) bool
 	// Complete suggests values for an argument of a prompt or a variable of a
 	// template. Those with an enum are completed from it without this.
@@ -125,7 +127,7 @@ func (s *Server) Info() mcp.Implementation { return s.info }
 
 // ServeMCP implements [mcp.Handler].
 func (s *Server) ServeMCP(ctx context.Context, req *mcp.Request) (result mcp.Result, err error) {
-	defer s.conclude(req, &result, &err)
+	defer s.conclude(ctx, req, &result, &err)
 	if !s.serving.Load() {
 		s.serving.Store(true)
 	}
@@ -163,12 +165,16 @@ func (s *Server) ServeMCP(ctx context.Context, req *mcp.Request) (result mcp.Res
 }
 
 // conclude, deferred, turns a panic into an error and signs a result.
-func (s *Server) conclude(req *mcp.Request, result *mcp.Result, err *error) {
+func (s *Server) conclude(ctx context.Context, req *mcp.Request, result *mcp.Result, err *error) {
 	switch p := recover(); {
 	case p != nil:
 		s.opts.Logger.Error("panic", "method", req.Method, "name", req.Name, "value", p, "stack", string(debug.Stack()))
 		*result, *err = mcp.Result{}, mcp.Errorf(mcp.CodeInternal, "internal error")
 	case *err != nil:
+		if e, ok := errors.AsType[*mcp.Error](*err); ok && callOf(ctx) != nil {
+			foreign := *e // to the function that called this server without a connection
+			foreign.Peer, *err = true, &foreign
+		}
 	case len(result.Meta) == 0:
 		result.Meta = s.meta
 	default:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,7 +27,10 @@ type template struct {
 	read     func(*call, mcp.Object) (mcp.Result, error)
 }
 
-var expression = regexp.MustCompile(`\{[^}]*\}`)
+var (
+	expression = regexp.MustCompile(`\{[^}]*\}`)
+	unescaped  = regexp.MustCompile(`[^!-~]+`) // what people leave as it is in a URI
+)
 
 // Template adds the resources whose URIs fit an RFC 6570 template. Its
 // variables fill the fields of In, a struct, as a prompt's arguments do. They
@@ -56,6 +60,7 @@ func Template[In any, Out Contents](s *Server, def mcp.ResourceTemplate, fn func
 
 func newTemplate[In any](text string) (t *template, err error) {
 	t = &template{literals: len(expression.ReplaceAllString(text, ""))}
+	text = unescaped.ReplaceAllStringFunc(text, url.PathEscape)
 	t.prefix, _, _ = strings.Cut(text, "{")
 	if t.pattern, err = uritemplate.New(text); err != nil {
 		return nil, err
@@ -124,9 +129,14 @@ func (s *Server) matchTemplate(ctx context.Context, uri string) reader {
 	if len(uri) > maxURISize {
 		return nil
 	}
+	decoded, err := url.PathUnescape(uri) // so that Allow sees one spelling
+	if err != nil {
+		return nil
+	}
+	uri = unescaped.ReplaceAllStringFunc(uri, url.PathEscape)
 	for _, e := range s.matchers.order(s.templates.listing()) {
 		if variables, ok := e.value.match(uri); ok {
-			if !s.allows(ctx, KindTemplate, e.name) {
+			if !s.allows(ctx, KindTemplate, e.name) || !s.allows(ctx, KindResource, decoded) {
 				return nil
 			}
 			return func(c *call) (mcp.Result, error) { return e.value.read(c, variables) }

@@ -1,0 +1,50 @@
+package server_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/mayfly/mayfly/mcp"
+	"github.com/mayfly/mayfly/server"
+)
+
+func TestAnExtensionAddsACapabilityAMethodAndAResultType(t *testing.T) {
+	var parked *mcp.Request
+	var saved []string
+	s, req := withTool(func(ctx context.Context, in none) (string, error) {
+		who, _ := askName(ctx, in)
+		if parked == nil {
+			_ = server.Suspend(ctx, func(_ context.Context, state string) (mcp.Result, error) {
+				parked = toolCall("t", "")
+				parked.RequestState = state
+				return mcp.Result{Type: "com.example/parked"}, nil
+			})
+		}
+		return server.Once(ctx, "greet", func() (string, error) { return "Hello, " + who, nil })
+	})
+	resume := mcp.HandlerFunc(func(ctx context.Context, _ *mcp.Request) (mcp.Result, error) {
+		return s.Resume(ctx, parked, func(state string) error { saved = append(saved, state); return nil })
+	})
+	s.Extend(server.Extension{Name: "com.example/park", Settings: object(`{"max":1}`), Methods: map[string]mcp.Handler{"park/resume": resume}})
+
+	if got := string(serve(t, s, request(mcp.MethodDiscover, "", "")).Members.Get("capabilities")); !strings.Contains(got, `"extensions":{"com.example/park":{"max":1}}`) {
+		t.Errorf("it declares %s", got)
+	}
+	asked := wantAsked(t, serve(t, s, req), "name")
+	if got := serve(t, s, retry(req, asked, ada)); got.Type != "com.example/parked" {
+		t.Fatalf("got %s", got.AppendJSON(nil))
+	}
+	wantText(t, serve(t, s, request("park/resume", "", "")), "Hello, Ada")
+	if len(saved) != 1 || !strings.Contains(saved[0], "Hello, Ada") {
+		t.Errorf("saved %q", saved)
+	}
+
+	wantPanic(t, func() { s.Extend(server.Extension{Name: "park"}) }, "prefix")
+	wantPanic(t, func() { s.Extend(server.Extension{Name: "com.example/park"}) }, "already")
+	for _, method := range []string{"park/resume", mcp.MethodCallTool} {
+		wantPanic(t, func() {
+			s.Extend(server.Extension{Name: "com.example/b", Methods: map[string]mcp.Handler{method: resume}})
+		}, method)
+	}
+}
