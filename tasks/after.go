@@ -2,6 +2,7 @@ package tasks
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -30,7 +31,9 @@ func (m *Manager) After(ctx context.Context, req *mcp.Request, d time.Duration, 
 			return first.result, first.err
 		case <-ctx.Done():
 			first.cancel(context.Cause(ctx))
-			<-first.done
+			if <-first.done; errors.Is(first.err, context.Canceled) {
+				return mcp.Result{}, ctx.Err() // which may be a deadline
+			}
 			return first.result, first.err
 		case <-due:
 		}
