@@ -19,11 +19,12 @@ import (
 
 // explain gives a failure of the work its advice.
 func (v *visit) explain(ctx context.Context, err error) error {
-	if err == nil || errors.Is(err, errReported) || errors.As(err, new(usageError)) {
-		return err
+	if err == nil {
+		return nil
 	}
 	task, _ := errors.AsType[*client.TaskError](err)
 	switch {
+	case errors.As(err, new(usageError)):
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = advise(fmt.Errorf("gave up after %v", v.timeout), "Allow more time with --timeout.")
 	case ctx.Err() != nil:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -32,8 +33,11 @@ func parseSettings(words []string, stdin io.Reader) ([]setting, error) {
 	for _, word := range words {
 		key, text, isPair := strings.Cut(word, "=")
 		key, isJSON := strings.CutSuffix(key, ":")
+		isFile := strings.HasPrefix(word, "@") && !isPair
 		switch whole := strings.HasPrefix(strings.TrimSpace(word), "{"); {
-		case whole, word == "-", strings.HasPrefix(word, "@") && !isPair:
+		case !utf8.ValidString(word) && !isFile:
+			return nil, fmt.Errorf("%.100q is not valid UTF-8", word)
+		case whole, word == "-", isFile:
 			members, err := readObject(word, stdin)
 			if err != nil {
 				return nil, err

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"charm.land/huh/v2"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/mcp"
@@ -28,7 +30,7 @@ func (v *visit) runForm(ctx context.Context, form mcp.Raw, given mcp.Object) (mc
 		if preset == nil {
 			preset = f.get("default")
 		}
-		inputs[i] = inputFor(f, preset, func(value mcp.Raw) error { return checkField(form, f.name, value) })
+		inputs[i] = inputFor(f, preset, v.stderr.width(), func(value mcp.Raw) error { return checkField(form, f.name, value) })
 		widgets = append(widgets, inputs[i].Field)
 	}
 	send := len(fields) > 0 // with nothing to fill in, a stray Enter must not agree
@@ -61,7 +63,7 @@ func (v *visit) run(ctx context.Context, widgets ...huh.Field) error {
 
 var errRequired = errors.New("this needs a value")
 
-func inputFor(f field, preset mcp.Raw, check func(mcp.Raw) error) input {
+func inputFor(f field, preset mcp.Raw, width int, check func(mcp.Raw) error) input {
 	title, about := harmless(oneLine(cmp.Or(f.text("title"), f.name))), harmless(f.text("description"))
 	if !f.required {
 		title += " (optional)"
@@ -81,7 +83,10 @@ func inputFor(f field, preset mcp.Raw, check func(mcp.Raw) error) input {
 	choices := f.choices()
 	switch {
 	case f.allows("array") && f.items().choices() != nil:
-		return severalOf(f, huh.NewMultiSelect[string]().Title(title).Description(about), preset, verify)
+		// Left to itself, huh hides one choice for each line of the heading.
+		heading := 1 + strings.Count(ansi.Wrap(strings.TrimSpace(title+"\n"+about), width-4, ""), "\n")
+		widget := huh.NewMultiSelect[string]().Title(title).Description(about).Height(heading + len(f.items().choices()))
+		return severalOf(f, widget, preset, verify)
 	case choices == nil && f.allows("boolean") && (f.required || preset != nil):
 		yes := preset.Kind() == 't'
 		return input{huh.NewConfirm().Title(title).Description(about).Value(&yes), func() mcp.Raw {
@@ -90,7 +95,7 @@ func inputFor(f field, preset mcp.Raw, check func(mcp.Raw) error) input {
 	case choices == nil && f.allows("boolean"):
 		choices = []choice{{mcp.Raw("true"), "Yes"}, {mcp.Raw("false"), "No"}}
 	case choices == nil:
-		return typedIn(f, huh.NewInput().Title(title).Description(harmless(f.about())), preset, verify)
+		return typedIn(f, huh.NewInput().Title(title).Description(strings.TrimSpace(about+" "+harmless(f.rules()))), preset, verify)
 	}
 	if !f.required && preset == nil {
 		choices = slices.Insert(choices, 0, choice{title: "(no answer)"})

@@ -163,7 +163,7 @@ func fieldRows(object shape, prefix string, depth int) [][]string {
 		if f.required {
 			need = "required"
 		}
-		rows = append(rows, []string{prefix + f.name, f.typeName(), need, f.about()})
+		rows = append(rows, []string{prefix + f.name, f.typeName(), need, cmp.Or(f.text("description"), f.text("title")) + " " + f.rules()})
 		if depth < deepest && len(rows) < mostRows {
 			rows = append(rows, fieldRows(f.shape, prefix+f.name+".", depth+1)...)
 			rows = append(rows, fieldRows(f.items(), prefix+f.name+"[].", depth+1)...)

@@ -35,7 +35,7 @@ func (m *meter) progress(_ context.Context, p mcp.Progress) {
 	}
 	m.shown = time.Now()
 	if p.Total <= 0 {
-		m.show(fmt.Sprintf("%g %s", p.Progress, p.Message))
+		m.show(fmt.Sprintf("%.15g %s", p.Progress, p.Message))
 		return
 	}
 	part := min(max(p.Progress/p.Total, 0), 1)

@@ -55,7 +55,7 @@ func (s *answers) take(form shape) (mcp.Object, error) {
 
 var errUnanswered = errors.New("the server needs an answer, and there is no terminal to ask on")
 
-func (v *visit) canAsk() bool { return v.stderr.terminal && term.IsTerminal(int(v.stdin.Fd())) }
+func (v *visit) canAsk() bool { return v.stderr.redraws() && term.IsTerminal(int(v.stdin.Fd())) }
 
 func (v *visit) askForm(ctx context.Context, q mcp.ElicitParams) (mcp.ElicitResult, error) {
 	v.meter.stop()

@@ -71,7 +71,15 @@ func (s shape) get(keyword string) mcp.Raw {
 	return nil
 }
 
-func (s shape) text(keyword string) string { return scan.Text(s.get(keyword)) }
+// text returns a title or description of s itself, not of one of its choices.
+func (s shape) text(keyword string) string {
+	for _, p := range s.parts {
+		if text := p.Text(keyword); text != "" && (!p.optional || p.Get("const") == nil) {
+			return text
+		}
+	}
+	return ""
+}
 
 func (s shape) items() shape { return s.sub(s.get("items")) }
 
@@ -121,8 +129,8 @@ func (s shape) choices() []choice {
 	return choices
 }
 
-// about returns the description, followed by the rules that a person needs to know.
-func (s shape) about() string {
+// rules returns, in brackets, what a person needs to know of the values that s allows.
+func (s shape) rules() string {
 	var rules, values []string
 	for _, c := range append(s.choices(), s.items().choices()...) {
 		values = append(values, display(c.value))
@@ -135,11 +143,10 @@ func (s shape) about() string {
 			rules = append(rules, keyword+" "+cmp.Or(display(value), `""`))
 		}
 	}
-	about := cmp.Or(s.text("description"), s.text("title"))
-	if rules != nil {
-		about += " (" + strings.Join(rules, "; ") + ")"
+	if rules == nil {
+		return ""
 	}
-	return strings.TrimSpace(about)
+	return "(" + strings.Join(rules, "; ") + ")"
 }
 
 // A field is one property of an object's shape.
