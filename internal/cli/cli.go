@@ -39,6 +39,8 @@ func (a *app) commands() []*cobra.Command {
 		a.promptCommand(),
 		a.listenCommand(),
 		a.taskCommand(),
+		a.checkCommand(),
+		a.loginCommand(), a.logoutCommand(),
 	}
 }
 
