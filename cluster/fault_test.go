@@ -216,3 +216,20 @@ func TestNothingHangsWhileNATSIsDown(t *testing.T) {
 	put(t, a.Store(), "kept", mcp.Record{}) // a server that comes back empty gets new streams
 	awaitOwner(t, open(t, cluster.Options{URL: servers.URL}), "k", b.Self())
 }
+
+func TestStreamsMadeWhileAServerWasDownGetTheirThirdCopy(t *testing.T) {
+	t.Parallel()
+	servers := natstest.Start(t, 3)
+	servers.Servers[2].Kill()
+	put(t, open(t, cluster.Options{URL: servers.URL}).Store(), "k", mcp.Record{Value: []byte("v")})
+	servers.Servers[2].Restart()
+	servers.AwaitHealth()
+	testkit.Eventually(t, "a replica's start raises the copies", func() bool {
+		open(t, cluster.Options{URL: servers.URL, MaxBytes: 8 << 20}).Close()
+		return streamInfo(t, servers.URL, "MAYFLY_RECORDS").Config.Replicas == 3
+	})
+	wantValue(t, open(t, cluster.Options{URL: servers.URL}).Store(), "k", []byte("v"))
+	if limit := streamInfo(t, servers.URL, "MAYFLY_RECORDS").Config.MaxBytes; limit != 8<<20 {
+		t.Errorf("after a start that asks for no size, the limit is %d", limit)
+	}
+}

@@ -70,7 +70,7 @@ func (in *incoming) take(kind frameKind, id uint64, frame []byte) {
 	case kind == frameCancel:
 		c.cancel()
 	case len(c.partial) > maxMessage:
-		in.end(errors.New("broke the protocol between replicas"), 0)
+		in.end(errPeerBroke, 0)
 	default:
 		if request, whole := assemble(&c.partial, kind, frame); whole {
 			c.ctx, c.cancel = context.WithCancel(in.work)

@@ -73,6 +73,7 @@ const (
 var (
 	errPeerDied   = errors.New("died or was cut off")
 	errPeerClosed = errors.New("shut down")
+	errPeerBroke  = errors.New("broke the protocol between replicas")
 )
 
 type packet struct {

@@ -135,13 +135,18 @@ func TestCredentialsAndTLS(t *testing.T) {
 	keyDER, _ := x509.MarshalPKCS8PrivateKey(key)
 	certFile := writeFile(t, filepath.Join(t.TempDir(), "cert.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))
 	keyFile := writeFile(t, filepath.Join(t.TempDir(), "key.pem"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
-	addr := natstest.Start(t, 1, `authorization { user: u, password: "hunter/2" }`, "max_payload: 128KB",
+	addr := natstest.Start(t, 1, `authorization { users: [{ user: u, password: "hunter/2", permissions: {
+		publish: ["mayfly.>", "_INBOX.>", "$JS.API.>"], subscribe: ["mayfly.>", "_INBOX.>"] } }] }`, "max_payload: 128KB",
 		fmt.Sprintf("tls { cert_file: %q, ca_file: %[1]q, key_file: %q, verify: true }", filepath.ToSlash(certFile), filepath.ToSlash(keyFile))).Servers[0].Addr
 
 	good := cluster.Options{URL: "tls://u:hunter%2F2@" + addr, Keys: ring(testKey), CAFile: certFile, CertFile: certFile, KeyFile: keyFile}
-	s, value := open(t, good).Store(), random(1<<20)
-	put(t, s, "k", mcp.Record{Value: value})
-	wantValue(t, s, "k", value)
+	a, b, value := open(t, good), open(t, good), random(1<<20)
+	put(t, a.Store(), "k", mcp.Record{Value: value})
+	wantValue(t, b.Store(), "k", value)
+	b.Accept(tools, nil)
+	if err := echo(t.Context(), a, b.Self(), `{"s":"`+strings.Repeat("x", 1<<20)+`"}`); err != nil {
+		t.Fatal(err)
+	}
 
 	for want, spoil := range map[string]func(*cluster.Options){
 		"Authorization Violation": func(o *cluster.Options) { o.URL = "tls://u:hunter3@" + addr },

@@ -88,7 +88,7 @@ func (out *outgoing) take(kind frameKind, id uint64, frame []byte) {
 	}
 	data, whole := assemble(&c.partial, kind, frame)
 	if len(c.partial) > maxMessage || (whole && !c.inbox.put(message{kind, data}, len(data))) {
-		out.end(errors.New("broke the protocol between replicas"), 0)
+		out.end(errPeerBroke, 0)
 	}
 }
 

@@ -32,8 +32,8 @@ var errForged = errors.New("it was not sealed by a replica")
 //
 //	format (1 byte) | sender (16) | badge's length (2) | badge | count (8) | AES-256-GCM ciphertext
 //
-// A badge is the sender's own random key, sealed with each key of the ring. A receiver
-// opens it once, which makes a message far cheaper than a sealed token.
+// A badge is the sender's own random key, sealed with each key of the ring. A
+// receiver opens it once, which makes a message cheaper than a sealed token.
 type post struct {
 	*engine
 	keys     *seal.Keys

@@ -164,17 +164,23 @@ func (s *store) dropParts(ctx context.Context, h head) {
 	}
 }
 
+// Delete replaces a record with an expired one, which is atomic where a purge is not.
 func (s *store) Delete(ctx context.Context, key string) error {
-	// The purge is by number, so that a late or repeated one spares a newer record.
 	for subject := headSubject(key); ; {
-		h, seq, err := s.head(ctx, subject)
-		if err != nil || seq == 0 {
+		old, seq, err := s.head(ctx, subject)
+		if err != nil || seq == 0 || old.expired() {
 			return err
 		}
-		if err := s.records.purge(ctx, subject, seq); err != nil {
-			return mcp.Errorf(mcp.CodeOutcomeUnknown, "the cluster's store did not confirm a deletion, which may have been made").Because(errors.Unwrap(err))
+		_, err = s.records.write(ctx, subject, head{expires: time.Unix(0, 0)}.encode(), seq, time.Second)
+		if mcp.CodeOf(err) == mcp.CodeOverloaded { // a full store must still be able to shrink
+			err = s.records.purge(ctx, subject, seq)
 		}
-		s.dropParts(ctx, h)
+		if err == nil {
+			s.dropParts(ctx, old)
+		}
+		if !errors.Is(err, errStale) {
+			return err
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mayfly/mayfly/cluster"
 	"github.com/mayfly/mayfly/internal/testkit"
+	"github.com/mayfly/mayfly/internal/testkit/natstest"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -189,7 +190,14 @@ func TestStore(t *testing.T) {
 
 func TestStoreIsBoundedAndFreesWhatIsGone(t *testing.T) {
 	t.Parallel()
-	s := open(t, cluster.Options{Dir: t.TempDir(), MaxBytes: 4 << 20}).Store()
+	for name, url := range map[string]string{"embedded": "", "three servers": natstest.Start(t, 3).URL} {
+		t.Run(name, func(t *testing.T) {
+			fillStore(t, open(t, cluster.Options{URL: url, Dir: t.TempDir(), MaxBytes: 4 << 20}).Store())
+		})
+	}
+}
+
+func fillStore(t *testing.T, s mcp.Store) {
 	value := random(1500 << 10)
 	revision := put(t, s, "first", mcp.Record{Value: value})
 	for range 5 {
@@ -211,4 +219,17 @@ func TestStoreIsBoundedAndFreesWhatIsGone(t *testing.T) {
 		_, err := s.Put(t.Context(), "fourth", mcp.Record{Value: value})
 		return err == nil
 	})
+
+	for i, size := 0, 32<<10; size > 0; i++ { // to the last byte
+		if _, err := s.Put(t.Context(), strconv.Itoa(i), mcp.Record{Value: value[:size-1]}); mcp.CodeOf(err) == mcp.CodeOverloaded {
+			size /= 8
+		} else if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := s.Delete(t.Context(), "first"); err != nil {
+		t.Fatal(err)
+	}
+	wantAbsent(t, s, "first")
+	put(t, s, "fifth", mcp.Record{Value: value[:1<<20]})
 }
