@@ -119,7 +119,7 @@ func TestStepUpKeepsEarlierScopesAndIsAskedForOnce(t *testing.T) {
 func TestWithoutABrowserTheErrorSaysWhatToRun(t *testing.T) {
 	w := newWorld(t)
 	tr := w.transport(oauth.Options{})
-	err := w.fails(tr, "read", "run `mayfly login "+w.url+"`")
+	err := w.failure(tr, "read", "run `mayfly login "+w.url+"`")
 	if !errors.As(err, new(*oauth.LoginRequiredError)) || mcp.CodeOf(err) != mcp.CodeUnavailable {
 		t.Errorf("%#v", err)
 	}
@@ -241,4 +241,17 @@ func TestServerWithoutMetadataIsItsOwnIssuer(t *testing.T) {
 	w.bend["/.well-known/oauth-authorization-server"] = http.NotFound
 	w.fails(w.transport(oauth.Options{}), "read", "status 401") // it may just as well want an API key
 	w.works(w.transport(oauth.Options{Grant: interactive}), "read")
+}
+
+func TestRegistrationOnlyReadsMetadata(t *testing.T) {
+	w := newWorld(t)
+	tr := w.transport(oauth.Options{Grant: interactive})
+	if got, err := tr.Registration(t.Context()); err != nil || got != (oauth.Registration{Issuer: w.issuer.URL, Dynamic: true}) {
+		t.Errorf("%+v, %v", got, err)
+	}
+	w.bend[resourcePath], w.bend["/.well-known/oauth-authorization-server"] = http.NotFound, http.NotFound
+	if _, err := tr.Registration(t.Context()); !errors.Is(err, oauth.ErrNotProtected) {
+		t.Error(err)
+	}
+	w.expectHits(map[string]int{"/register": 0, "/authorize": 0})
 }

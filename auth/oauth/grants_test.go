@@ -65,7 +65,7 @@ func TestIssuerThatEchoesCredentialsLeaksNone(t *testing.T) {
 				_, secret, _ := r.BasicAuth()
 				reply(rw, http.StatusBadRequest, object{"error": "invalid_request", "error_description": fmt.Sprint(secret, r.Form.Encode(), r.Form["client_secret"])})
 			}
-			if err := w.fails(w.transport(o), "read", "[redacted]"); !errors.As(err, new(*oauth.IssuerError)) {
+			if err := w.failure(w.transport(o), "read", "[redacted]"); !errors.As(err, new(*oauth.IssuerError)) {
 				t.Errorf("%#v", err)
 			}
 		}
@@ -223,5 +223,15 @@ func TestDPoPKeyOutlivesTheProcessAndNoncesAreFollowed(t *testing.T) {
 	w.works(tr, "read")
 	if len(keys) != 1 || len(ids) != proofs || w.hits["refresh_token"] != 2 {
 		t.Errorf("%d keys, %d ids in %d proofs, %d refreshes", len(keys), len(ids), proofs, w.hits["refresh_token"])
+	}
+}
+
+func TestIssuerIsFoundPastAPlaceThatMisbehaves(t *testing.T) {
+	for _, status := range []int{http.StatusFound, http.StatusInternalServerError, http.StatusUnauthorized} {
+		w := newWorld(t)
+		w.bend["/.well-known/oauth-authorization-server"] = http.RedirectHandler(w.server.URL+"/elsewhere", status).ServeHTTP
+		w.bend["/.well-known/openid-configuration"] = func(rw http.ResponseWriter, _ *http.Request) { reply(rw, http.StatusOK, w.metadata) }
+		w.works(w.transport(service()), "read")
+		w.expectHits(map[string]int{"/elsewhere": 0})
 	}
 }

@@ -34,16 +34,9 @@ func (t *Transport) Login(ctx context.Context) error {
 		return err
 	}
 	defer t.own.unlock()
-	demand, err := t.provoke(ctx)
+	a, err := t.seekAuthority(ctx)
 	if err != nil {
 		return err
-	}
-	a, err := t.discover(ctx, cmp.Or(demand, &challenge{}), t.options.Issuer)
-	if err != nil {
-		return err
-	}
-	if a.guessed && demand == nil {
-		return ErrNotProtected
 	}
 	tok, err := grant.signIn(ctx, t, a, nil, false)
 	if err == nil {
@@ -51,6 +44,39 @@ func (t *Transport) Login(ctx context.Context) error {
 		t.own.failedUntil = time.Time{}
 	}
 	return err
+}
+
+// Registration says how a server's issuer takes clients that it does not know.
+type Registration struct {
+	Issuer    string
+	Dynamic   bool // by dynamic registration
+	Documents bool // by Client ID Metadata Documents
+}
+
+// Registration reads the metadata of the server and its issuer. It signs nobody
+// in and stores nothing. If there is none, the error is [ErrNotProtected].
+func (t *Transport) Registration(ctx context.Context) (Registration, error) {
+	a, err := t.seekAuthority(ctx)
+	if err != nil {
+		return Registration{}, err
+	}
+	if a.guessed {
+		return Registration{}, ErrNotProtected
+	}
+	return Registration{a.Server.Issuer, a.Server.RegistrationEndpoint != "", a.Server.TakesClientDocuments}, nil
+}
+
+// seekAuthority finds the authority without waiting for a request to be refused.
+func (t *Transport) seekAuthority(ctx context.Context) (*authority, error) {
+	demand, err := t.provoke(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a, err := t.discover(ctx, cmp.Or(demand, &challenge{}), t.options.Issuer)
+	if err == nil && a.guessed && demand == nil {
+		return nil, ErrNotProtected
+	}
+	return a, err
 }
 
 // provoke returns the server's challenge to a harmless request without a token, or nil.

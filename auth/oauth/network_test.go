@@ -211,7 +211,7 @@ func TestRequestsOwnAuthorizationIsLeftAlone(t *testing.T) {
 func TestHeldTokenCostsFewAllocations(t *testing.T) {
 	w := newWorld(t)
 	w.login()
-	// The dialler is asked last, and the proxy function before it: a failure there ends a request without any I/O.
+	// A proxy function that fails ends a request without any I/O.
 	stop := errors.New("sent")
 	base := &http.Transport{Proxy: func(*http.Request) (*url.URL, error) { return nil, stop }}
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, w.url, nil)

@@ -37,6 +37,7 @@ func TestFiveProcessesRefreshARotatingTokenOnce(t *testing.T) {
 	const n = 5
 	w := newWorld(t)
 	w.login()
+	w.Lock()
 	clear(w.access)
 	// Each is refused only when all have sent the old token.
 	arrived, release := 0, make(chan struct{})
@@ -64,6 +65,7 @@ func TestFiveProcessesRefreshARotatingTokenOnce(t *testing.T) {
 		w.Lock()
 		w.serveToken(rw, r)
 	}
+	w.Unlock()
 	var processes []*exec.Cmd
 	for range n {
 		cmd := exec.CommandContext(t.Context(), os.Args[0])

@@ -216,7 +216,12 @@ func (w *world) works(t *oauth.Transport, scope string) {
 	}
 }
 
-func (w *world) fails(t *oauth.Transport, scope, want string) error {
+func (w *world) fails(t *oauth.Transport, scope, want string) {
+	w.t.Helper()
+	_ = w.failure(t, scope, want)
+}
+
+func (w *world) failure(t *oauth.Transport, scope, want string) error {
 	w.t.Helper()
 	err := post(w.t.Context(), t, w.url, scope)
 	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "planted") {

@@ -66,8 +66,10 @@ func FindServer(ctx context.Context, client *http.Client, issuer string) (*Serve
 		var server Server
 		switch err := Get(ctx, client, place, &server); {
 		case errors.Is(err, ErrAbsent), err == nil && server.Issuer == "":
-		case err != nil:
+		case errors.As(err, new(*url.Error)): // the other places are on the same host
 			return nil, fmt.Errorf("issuer %.200q: %w", issuer, err)
+		case err != nil:
+			failure = err
 		case server.Issuer != issuer:
 			failure = fmt.Errorf("its metadata names another issuer, %.200q", server.Issuer)
 		default:
@@ -86,6 +88,8 @@ func Get(ctx context.Context, client *http.Client, place string, v any) error {
 	}
 	resp, body, err := Do(client, req)
 	switch {
+	case errors.Is(err, errOtherOrigin): // as sites do with any path that they do not know
+		return fmt.Errorf("%w at %.200q (it redirects to another origin)", ErrAbsent, place)
 	case err != nil:
 		return err
 	case resp.StatusCode >= http.StatusInternalServerError, resp.StatusCode == http.StatusTooManyRequests:

@@ -71,10 +71,12 @@ func MetadataURL(resource *url.URL) string {
 	return Origin(resource) + ResourcePath + strings.TrimSuffix(resource.EscapedPath(), "/")
 }
 
+var errOtherOrigin = errors.New("refused a redirect to another origin")
+
 // KeepOrigin is a CheckRedirect under which no request leaves its origin.
 func KeepOrigin(req *http.Request, via []*http.Request) error {
 	if !SameOrigin(req.URL, via[0].URL) {
-		return fmt.Errorf("refused a redirect from %.200q to another origin, %.200q", Origin(via[0].URL), Origin(req.URL))
+		return fmt.Errorf("%w, from %.200q to %.200q", errOtherOrigin, Origin(via[0].URL), Origin(req.URL))
 	}
 	if len(via) >= 5 {
 		return errors.New("stopped after 5 redirects")

@@ -48,6 +48,9 @@ type client struct {
 
 func (client) IsScopeAllowed(string) bool { return true }
 
+// ApplicationType lets a redirect to loopback have any port.
+func (client) ApplicationType() op.ApplicationType { return op.ApplicationTypeNative }
+
 func (c client) GrantTypes() []oidc.GrantType {
 	return append(c.Client.GrantTypes(), oidc.GrantTypeClientCredentials)
 }
