@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -13,16 +14,13 @@ import (
 type banner struct{ *app }
 
 func (b banner) Serving(s serve.Serving) {
-	if s.Endpoint == "" {
-		b.stderr.linef("Serving on standard input and output")
-	} else {
-		b.stderr.linef("Serving %s", b.stderr.paint(bold, s.Endpoint))
-	}
+	text := "Serving " + b.stderr.paint(bold, cmp.Or(s.Endpoint, "on standard input and output"))
 	for _, line := range [][2]string{{"Listen ", s.Listen}, {"Console", s.Console}, {"State  ", s.State}, {"Note   ", s.Note}} {
 		if line[1] != "" {
-			b.stderr.linef("%s %s", b.stderr.paint(dim, line[0]), line[1])
+			text += "\n" + b.stderr.paint(dim, line[0]) + " " + painted(harmless(line[1]))
 		}
 	}
+	b.stderr.linef("%s", text) // in one piece, with no line of the log inside
 }
 
 func (b banner) Upstreams(all []gateway.Status) {

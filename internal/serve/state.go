@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mayfly/mayfly/cluster"
@@ -102,6 +103,7 @@ func lockDefault(ctx context.Context, s *settings, target string, log *slog.Logg
 		dir = beside
 	}
 	// This process has the port, so a holder with the same address is its predecessor, still draining.
+	explain := sync.OnceFunc(func() { log.Info("waiting for the previous instance to leave the state folder", "folder", dir) })
 	for deadline := time.Now().Add(s.ShutdownTimeout + 15*time.Second); ; {
 		st, err := lockAs(ctx, dir, s.Listen, log)
 		if !errors.Is(err, cluster.ErrLocked) {
@@ -109,7 +111,7 @@ func lockDefault(ctx context.Context, s *settings, target string, log *slog.Logg
 		}
 		if holder, _ := os.ReadFile(filepath.Join(dir, addressFile)); dir == first && string(holder) != s.Listen {
 			dir = beside
-		} else if time.Now().After(deadline) || !wire.Pause(ctx, 50*time.Millisecond) {
+		} else if explain(); time.Now().After(deadline) || !wire.Pause(ctx, 50*time.Millisecond) {
 			return nil, err
 		}
 	}

@@ -7,11 +7,9 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/mayfly/mayfly/auth/oauth"
 	"github.com/mayfly/mayfly/gateway"
-	"github.com/mayfly/mayfly/internal/child"
 	"github.com/mayfly/mayfly/internal/config"
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/transport"
@@ -86,7 +84,7 @@ func (u *upstreams) connection(s *config.Server) gateway.Connection {
 		}
 	}
 	if s.URL == "" {
-		c.Command = transport.Command{Path: s.Command, Args: s.Args, Dir: s.Dir, Env: slices.Concat(s.Env, blanked(s.UnsetEnv), []string{u.lineage})}
+		c.Command = transport.Command{Path: s.Command, Args: s.Args, Dir: s.Dir, Env: slices.Concat(s.Env, s.UnsetEnv, []string{u.lineage})}
 		return c
 	}
 	if c.Dial.Header = s.Headers.Clone(); u.deployment != "" {
@@ -96,16 +94,6 @@ func (u *upstreams) connection(s *config.Server) gateway.Connection {
 		c.Dial.Header.Add(viaHeader, via(u.deployment, s.URL))
 	}
 	return c
-}
-
-// blanked returns an empty value for each of names that a child would inherit.
-func blanked(names []string) (env []string) {
-	for _, entry := range child.Environment() {
-		if name, _, _ := strings.Cut(entry, "="); slices.Contains(names, name) {
-			env = append(env, name+"=")
-		}
-	}
-	return env
 }
 
 func (u *upstreams) client(s *config.Server) (c *client, err error) {
