@@ -24,6 +24,7 @@ const maxToken = 32 << 10
 // A Guard admits the requests that carry a valid token or key.
 type Guard struct {
 	keys      apiKeys
+	keyNames  map[string]bool
 	tokens    *verifier // nil without an issuer
 	site      site
 	audiences []string
@@ -44,6 +45,10 @@ func New(o Options) (*Guard, error) {
 	var err error
 	if g.keys, err = newAPIKeys(o.APIKeys, withImplied(g.required, o.ImpliedScopes)); err != nil {
 		return nil, fmt.Errorf("auth: %w", err)
+	}
+	g.keyNames = map[string]bool{}
+	for name := range o.APIKeys {
+		g.keyNames[name] = true
 	}
 	if o.Issuer != "" {
 		g.site = newSite(o.PublicURL)
@@ -101,6 +106,9 @@ func (g *Guard) admit(r *http.Request, presented *bearer.Credential) (*identity,
 		return g.site.covers(audience, presented.Resource) || slices.Contains(g.audiences, audience)
 	}) {
 		return nil, invalidToken("the token's audience is not this server")
+	}
+	if g.keyNames[who.caller.Subject] { // rules and logs go by the name alone
+		return nil, &refusal{http.StatusForbidden, "access_denied", "the token's subject is the name of an API key"}
 	}
 	if !holdsAll(who.caller, g.required) {
 		return nil, &refusal{http.StatusForbidden, insufficientScope, "the token lacks a required scope"}

@@ -194,6 +194,12 @@ func TestAPIKeysNameTheirCallers(t *testing.T) {
 	}
 }
 
+func TestTokenCannotTakeAnAPIKeysName(t *testing.T) {
+	r := newRig(t, auth.Options{APIKeys: map[string]string{"ci": "a key for the build"}})
+	r.expect(http.StatusForbidden, "/mcp", r.token(claims{"sub": "ci"}))
+	r.expect(http.StatusOK, "/mcp", r.token(claims{"sub": "cid"}))
+}
+
 func TestBadOptionsAreNamed(t *testing.T) {
 	for want, o := range map[string]auth.Options{
 		"an issuer or an API key":  {},
