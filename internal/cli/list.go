@@ -180,20 +180,26 @@ func (v *visit) findTool(ctx context.Context, name string) (mcp.Tool, error) {
 		}
 		names = append(names, tool.Name)
 	}
-	return mcp.Tool{}, v.suggest(fmt.Errorf("the server has no tool %q", name), name, names)
+	err := v.suggest(fmt.Errorf("the server lists no tool %q", name), name, names)
+	upstream, _, joined := strings.Cut(name, "__")
+	if joined && !slices.ContainsFunc(names, func(listed string) bool { return strings.HasPrefix(listed, upstream+"__") }) {
+		// Calling it anyway would tell why, but with arguments typed by no schema.
+		err.advice = fmt.Sprintf("It lists none of %q, so that server may be down: see the gateway's log or console.\n%s", upstream, err.advice)
+	}
+	return mcp.Tool{}, err
 }
 
 // suggest advises the known name that was probably meant.
-func (v *visit) suggest(err error, name string, known []string) error {
+func (v *visit) suggest(err error, name string, known []string) advised {
 	// Under --config a tool has its server's name in front.
 	nearest := spelling.Nearest(name, known)
 	if i := slices.IndexFunc(known, func(k string) bool { return strings.HasSuffix(k, "__"+name) }); i >= 0 {
 		nearest = known[i]
 	}
 	if nearest == "" {
-		return advise(err, "Run `mayfly ls %s` to see what the server offers.", &v.target)
+		return advised{err, fmt.Sprintf("Run `mayfly ls %s` to see what the server offers.", &v.target)}
 	}
-	return advise(err, "Did you mean %q?", nearest)
+	return advised{err, fmt.Sprintf("Did you mean %q?", nearest)}
 }
 
 // suggestFrom is suggest for a name that the server has just refused, if a list lacks it.
