@@ -37,7 +37,8 @@ type backend struct {
 	legacy    atomic.Bool // as last seen
 	sightings [4]atomic.Pointer[sighting]
 	slow      atomic.Bool // it missed a joined list's deadline, and has not listed since
-	missed    atomic.Bool // a joined result went out without it
+	missed    atomic.Bool // clients may hold lists that lack it, or are another process's
+	cutOff    bool        // run could not ask who owns it
 
 	active      context.Context // ends when it has left the config
 	retire      context.CancelFunc
@@ -221,20 +222,30 @@ func (b *backend) run() {
 	b.running.Wait()
 }
 
+// claimCommon reports whether the common instance belongs on this replica.
+func (b *backend) claimCommon() bool {
+	ctx, cancel := context.WithTimeout(b.active, 2*time.Second)
+	defer cancel()
+	owner, err := b.g.opts.Replicas.Claim(ctx, b.key(place{}))
+	if owner == b.g.opts.Replicas.Self() {
+		return true
+	}
+	b.missed.Store(true)        // for the day that this replica takes over
+	if err == nil && b.cutOff { // the owner's announcements may not have got through
+		for _, changed := range listChanges {
+			b.g.changes.deliver(b, place{}, changed)
+		}
+	}
+	b.cutOff = err != nil
+	return false
+}
+
 // keepCommon starts the common instance if it belongs here, which is how a dead owner's is taken over.
 func (b *backend) keepCommon() {
 	if b.common.Load() != nil {
 		return
 	}
-	if b.leased(place{}) {
-		ctx, cancel := context.WithTimeout(b.active, 2*time.Second)
-		defer cancel()
-		if owner, err := b.g.opts.Replicas.Claim(ctx, b.key(place{})); err != nil || owner != b.g.opts.Replicas.Self() {
-			b.markTried()
-			return
-		}
-	}
-	if b.PerCaller {
+	if b.PerCaller || b.leased(place{}) && !b.claimCommon() {
 		b.markTried()
 		return
 	}

@@ -97,7 +97,7 @@ func (b *backend) send(ctx context.Context, req *mcp.Request, replica string) (_
 	}
 	if replica != "" && replica != replicas.Self() {
 		// If that replica is gone, this one's process can still say what it makes of the request.
-		if res, err := replicas.Forward(ctx, replica, b.key(p), req); mcp.CodeOf(err) != mcp.CodeUnavailable {
+		if res, arrived, err := b.forward(ctx, replica, p, req); arrived {
 			return res, replica, err
 		}
 	}
@@ -113,32 +113,44 @@ func (b *backend) sendCommon(ctx context.Context, req *mcp.Request) (mcp.Result,
 	return b.sendTo(mcp.WithCaller(ctx, mcp.Caller{}), place{}, req)
 }
 
-// handoverWait is how long a request that an owner did not take waits for a new owner.
-const handoverWait = time.Second
+// handoverWait is how long a request that no owner has taken waits for a new
+// one. It outlasts both a dead owner's lease and a stopping owner's processes.
+const handoverWait = 12 * time.Second
 
-func (b *backend) sendTo(ctx context.Context, p place, req *mcp.Request) (res mcp.Result, err error) {
+// ownersVerdict is the header that marks, between replicas, an error about the
+// upstream itself. Without it, [mcp.CodeUnavailable] is about the way there.
+const ownersVerdict = "Mayfly-Owners-Verdict"
+
+func (b *backend) sendTo(ctx context.Context, p place, req *mcp.Request) (mcp.Result, error) {
 	if !b.leased(p) {
 		return b.serveAt(ctx, p, req)
 	}
 	replicas, key := b.g.opts.Replicas, b.key(p)
-	var tried string
-	for deadline := time.Now().Add(handoverWait); ; {
-		owner, claimErr := replicas.Claim(ctx, key)
+	for attempt, deadline := 1, time.Now().Add(handoverWait); ; attempt++ {
+		owner, err := replicas.Claim(ctx, key)
 		switch {
-		case claimErr != nil:
-			return res, mcp.Errorf(mcp.CodeUnavailable, "the cluster cannot say which replica runs the server %q", b.name).Because(claimErr)
+		case err != nil:
+			return mcp.Result{}, mcp.Errorf(mcp.CodeUnavailable, "the cluster cannot say which replica runs the server %q", b.name).Because(err)
 		case owner == replicas.Self():
 			return b.serveAt(ctx, p, req)
-		case owner != tried:
-			tried = owner
-			if res, err = replicas.Forward(ctx, owner, key, req); mcp.CodeOf(err) != mcp.CodeUnavailable {
-				return res, err
-			}
 		}
-		if time.Now().After(deadline) || !wire.Pause(ctx, 50*time.Millisecond) {
+		res, arrived, err := b.forward(ctx, owner, p, req)
+		if arrived || time.Now().After(deadline) || !wire.Pause(ctx, min(wire.Backoff(attempt)/4, upkeepEvery)) {
 			return res, err
 		}
 	}
+}
+
+// forward has another replica serve a request. Unless it has arrived, it may be sent again.
+func (b *backend) forward(ctx context.Context, replica string, p place, req *mcp.Request) (_ mcp.Result, arrived bool, _ error) {
+	res, err := b.g.opts.Replicas.Forward(ctx, replica, b.key(p), req)
+	if mcp.CodeOf(err) != mcp.CodeUnavailable {
+		return res, true, err
+	}
+	e := *mcp.AsError(err)
+	_, arrived = e.Header[ownersVerdict]
+	e.Header = nil
+	return res, arrived, &e
 }
 
 // serveForwarded serves a request that another replica has checked and routed.
@@ -153,7 +165,13 @@ func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Reque
 			return mcp.Result{}, mcp.Errorf(mcp.CodeUnavailable, "the server %q is moving to another replica", b.name).Because(err)
 		}
 	}
-	return b.serveAt(ctx, p, req)
+	res, err := b.serveAt(ctx, p, req)
+	if mcp.CodeOf(err) == mcp.CodeUnavailable && b.active.Err() == nil {
+		verdict := *mcp.AsError(err)
+		verdict.Header = map[string][]string{ownersVerdict: nil}
+		return res, &verdict
+	}
+	return res, err
 }
 
 // leaseLost stops an instance that another replica now runs.

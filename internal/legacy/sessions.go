@@ -1,6 +1,7 @@
 package legacy
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -39,6 +40,17 @@ func (s settings) hasRoomFor(uri string) bool {
 	return slices.Contains(s.uris, uri) || len(s.uris) < maxURIs && s.size()+len(uri) <= maxURIBytes
 }
 
+// after returns s on top of settings that were made earlier.
+func (s settings) after(earlier settings) settings {
+	merged := settings{cmp.Or(s.level, earlier.level), slices.Clone(earlier.uris)}
+	for _, uri := range s.uris {
+		if !slices.Contains(merged.uris, uri) && merged.hasRoomFor(uri) {
+			merged.uris = append(merged.uris, uri)
+		}
+	}
+	return merged
+}
+
 // An event is something that a client said to one replica and another may need to know.
 type event struct {
 	From    string    `json:"from"`
@@ -46,6 +58,9 @@ type event struct {
 	Kind    eventKind `json:"kind"`
 	Text    string    `json:"text,omitzero"` // a level, URI, request id or stream id
 	Message mcp.Raw   `json:"message,omitzero"`
+	// To and URIs belong to eventSettings, whose Text is the level.
+	To   string   `json:"to,omitzero"`
+	URIs []string `json:"uris,omitzero"`
 }
 
 type eventKind string
@@ -56,7 +71,9 @@ const (
 	eventUnsubscribe eventKind = "unsubscribe"
 	eventCancel      eventKind = "cancel"
 	eventAnswer      eventKind = "answer"
-	eventStream      eventKind = "stream" // a new stream replaces the session's others
+	eventStream      eventKind = "stream"   // a new stream replaces the session's others
+	eventJoined      eventKind = "joined"   // a replica has started, and knows no session
+	eventSettings    eventKind = "settings" // what another replica tells it of one
 )
 
 type requestKey struct {
@@ -97,11 +114,32 @@ func newSessions(bus mcp.Bus) (*sessions, error) {
 	var err error
 	ss.unsubscribe, err = bus.Subscribe(sessionsTopic, func(data []byte) {
 		var e event
-		if json.Unmarshal(data, &e, scan.Lenient) == nil && e.From != ss.self {
+		switch {
+		case json.Unmarshal(data, &e, scan.Lenient) != nil, e.From == ss.self, e.To != "" && e.To != ss.self:
+		case e.Kind == eventJoined:
+			go ss.brief(e.From)
+		default:
 			ss.apply(e)
 		}
 	})
+	if err == nil {
+		ss.publish(event{Kind: eventJoined})
+	}
 	return ss, err
+}
+
+// brief tells a new replica every session's settings, or a rolling restart would lose them.
+func (ss *sessions) brief(replica string) {
+	for id, s := range ss.settings().All() {
+		ss.publish(event{Session: id, Kind: eventSettings, To: replica, Text: string(s.level), URIs: s.uris})
+	}
+}
+
+func (ss *sessions) publish(e event) {
+	e.From = ss.self
+	if data, err := json.Marshal(&e, scan.Lenient); err == nil {
+		_ = ss.bus.Publish(sessionsTopic, data) // while the bus is down, each replica serves what it knows
+	}
 }
 
 func (ss *sessions) settingsOf(id string) settings {
@@ -122,10 +160,8 @@ func (ss *sessions) announce(e event) <-chan struct{} {
 		return closed
 	}
 	followed, consumed := ss.apply(e)
-	if e.From = ss.self; ss.bus != nil && !consumed {
-		if data, err := json.Marshal(&e, scan.Lenient); err == nil {
-			_ = ss.bus.Publish(sessionsTopic, data) // while the bus is down, each replica serves what it knows
-		}
+	if ss.bus != nil && !consumed {
+		ss.publish(e)
 	}
 	return followed
 }
@@ -155,6 +191,10 @@ func (ss *sessions) apply(e event) (followed <-chan struct{}, consumed bool) {
 		s := ss.settingsOf(e.Session)
 		s.level = mcp.LogLevel(e.Text)
 		ss.settings().Set(e.Session, s)
+	case eventSettings:
+		if ss.settings().Set(e.Session, ss.settingsOf(e.Session).after(settings{mcp.LogLevel(e.Text), e.URIs})); current != nil {
+			return current.refresh(), false
+		}
 	case eventSubscribe, eventUnsubscribe:
 		s := ss.settingsOf(e.Session)
 		s.uris = slices.DeleteFunc(slices.Clone(s.uris), func(uri string) bool { return uri == e.Text })
