@@ -17,7 +17,7 @@ import (
 const (
 	fixtureHead    = "01" + "00000000f4865700" + "00000005" + "00000002" + "07000000000000000000000000000000" + "00000003" + "612f62" + "7631"
 	fixtureSubject = "mayfly.record.61.2f.62.wUzdwDP2S53qgOpnXPKAoBXmclFgkKVi"
-	fixtureParts   = "mayfly.part.wUzdwDP2S53qgOpnXPKAoBXmclFgkKVi.07000000000000000000000000000000."
+	fixturePart    = "mayfly.part.07000000000000000000000000000000.1.61.2f.62.wUzdwDP2S53qgOpnXPKAoBXmclFgkKVi"
 	fixtureLease   = `{"format":1,"replica":"ABCDEFGHIJKLMNOP","keys":["0a1b2c3d"]}`
 )
 
@@ -27,8 +27,8 @@ func TestStoredFormats(t *testing.T) {
 	if got, err := decodeHead(data); err != nil || !reflect.DeepEqual(got, want) || !bytes.Equal(want.encode(), data) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
-	if headSubject(want.key) != fixtureSubject || want.partsSubject() != fixtureParts {
-		t.Errorf("the subjects are %s and %s", headSubject(want.key), want.partsSubject())
+	if headSubject(want.key) != fixtureSubject || want.partSubject("1") != fixturePart {
+		t.Errorf("the subjects are %s and %s", headSubject(want.key), want.partSubject("1"))
 	}
 	lease := leaseRecord{1, "ABCDEFGHIJKLMNOP", []string{"0a1b2c3d"}}
 	if got, err := decodeLease([]byte(fixtureLease)); err != nil || !reflect.DeepEqual(got, lease) || string(lease.encode()) != fixtureLease {

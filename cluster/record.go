@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -65,9 +66,10 @@ func decodeHead(data []byte) (head, error) {
 
 func (h head) expired() bool { return !h.expires.IsZero() && !time.Now().Before(h.expires) }
 
-// partsSubject returns what the subjects of h's parts begin with.
-func (h head) partsSubject() string {
-	return partPrefix + token(h.key) + "." + hex.EncodeToString(h.write[:]) + "."
+// partSubject returns the subject of one of h's parts, or with "*" of all. It
+// ends as h's own does, so that a sweep can tell exactly whether it is in use.
+func (h head) partSubject(number string) string {
+	return partPrefix + hex.EncodeToString(h.write[:]) + "." + number + "." + strings.TrimPrefix(headSubject(h.key), headPrefix)
 }
 
 // token makes one token of a subject from any text.

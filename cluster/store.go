@@ -79,7 +79,7 @@ func (s *store) Get(ctx context.Context, key string) (mcp.Record, error) {
 func (s *store) value(ctx context.Context, h head) (value []byte, whole bool, err error) {
 	value = h.value
 	for i := range int(h.parts) {
-		part, err := s.records.read(ctx, h.partsSubject()+strconv.Itoa(i))
+		part, err := s.records.read(ctx, h.partSubject(strconv.Itoa(i)))
 		if err != nil || part.seq == 0 {
 			return nil, false, err
 		}
@@ -143,7 +143,7 @@ func (s *store) writeParts(ctx context.Context, h *head, life time.Duration) err
 	rand.Read(h.write[:])
 	for size := max(s.records.pieceSize(), maxInline); len(h.value) > 0; {
 		part := h.value[:min(size, len(h.value))]
-		subject := h.partsSubject() + strconv.Itoa(int(h.parts))
+		subject := h.partSubject(strconv.Itoa(int(h.parts)))
 		h.parts++
 		if _, err := s.records.write(ctx, subject, part, 0, life); mcp.CodeOf(err) == mcp.CodeOutcomeUnknown {
 			return unavailable(errors.Unwrap(err)) // without its head, a part is nothing
@@ -160,7 +160,7 @@ func (s *store) dropParts(ctx context.Context, h head) {
 	if h.parts > 0 {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastAttempt)
 		defer cancel()
-		_ = s.records.purge(ctx, h.partsSubject()+"*", 0)
+		_ = s.records.purge(ctx, h.partSubject("*"), 0)
 	}
 }
 
@@ -207,32 +207,22 @@ func (s *store) Keys(ctx context.Context, prefix string) iter.Seq2[string, error
 // sweep frees the parts, written before a time, that a crash left without a
 // head. NATS itself removes expired records.
 func (s *store) sweep(ctx context.Context, before time.Time) error {
-	firsts, err := s.records.subjects(ctx, partPrefix+"*.*.0")
-	if err != nil || len(firsts) == 0 {
-		return err
-	}
-	heads, err := s.records.subjects(ctx, headPrefix+">")
+	firsts, err := s.records.subjects(ctx, partPrefix+"*.0.>")
 	if err != nil {
 		return err
 	}
-	headOf := make(map[string]string, len(heads)) // by the key's token
-	for subject := range heads {
-		headOf[subject[strings.LastIndexByte(subject, '.')+1:]] = subject
-	}
 	for first := range firsts {
-		keyToken, _, _ := strings.Cut(strings.TrimPrefix(first, partPrefix), ".")
-		if subject := headOf[keyToken]; subject != "" {
-			h, _, err := s.head(ctx, subject)
-			if err != nil {
-				return err
-			}
-			if h.partsSubject()+"0" == first {
-				continue
-			}
+		write, tail, _ := strings.Cut(first, ".0.")
+		h, _, err := s.head(ctx, headPrefix+tail)
+		if err != nil {
+			return err
+		}
+		if h.partSubject("0") == first {
+			continue
 		}
 		part, err := s.records.read(ctx, first)
 		if err == nil && part.seq != 0 && part.written.Before(before) {
-			err = s.records.purge(ctx, strings.TrimSuffix(first, "0")+"*", 0)
+			err = s.records.purge(ctx, write+".>", 0)
 		}
 		if err != nil {
 			return err

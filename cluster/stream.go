@@ -295,7 +295,8 @@ func (s *stream) purge(ctx context.Context, filter string, upTo uint64) error {
 	return s.do(ctx, func(ctx context.Context, h jetstream.Stream) error { return h.Purge(ctx, options...) })
 }
 
-// subjects returns the subjects that match filter and hold a message.
+// subjects returns the subjects that match filter and hold a message. NATS
+// pages past 100,000 of them by offset, and a removal meanwhile can hide one.
 func (s *stream) subjects(ctx context.Context, filter string) (subjects map[string]uint64, err error) {
 	err = s.do(ctx, func(ctx context.Context, h jetstream.Stream) error {
 		info, err := h.Info(ctx, jetstream.WithSubjectFilter(filter))
