@@ -150,7 +150,7 @@ func (b *backend) acquire(p place) (*instance, error) {
 		switch {
 		case b.closed:
 			return nil, mcp.Errorf(mcp.CodeUnavailable, "the server %q is being stopped", b.name)
-		case p.personal && others >= limit:
+		case p.personal && others >= limit && !b.evictFor(p):
 			return nil, mcp.Errorf(mcp.CodeOverloaded, "the server %q is in use by %d callers, which is its limit (maxProcesses); try again later", b.name, limit)
 		}
 		var err error
@@ -207,7 +207,9 @@ func (b *backend) run() {
 	for ok := true; ok; ok = wire.Pause(b.active, min(upkeepEvery, idleTimeout)) {
 		b.keepCommon()
 		// With one caller, an instance's memory may be that user's data.
-		b.dropIdle(func(in *instance) bool { return in.place.personal && b.g.opts.MultiUser && in.idleFor(idleTimeout) })
+		b.dropIdle(func(in *instance) bool {
+			return (in.place.personal && b.g.opts.MultiUser || in.place.credentials != "") && in.idleFor(idleTimeout)
+		})
 	}
 	draining, cancel := context.WithTimeout(b.g.open, drainLimit)
 	defer cancel()

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"sync"
 
 	"github.com/mayfly/mayfly/internal/hub"
@@ -20,7 +21,8 @@ type changes struct {
 type listener struct {
 	*hub.Listener
 	caller mcp.Caller
-	server string // "" for all
+	values context.Context // the request's, for its credentials
+	server string          // "" for all
 	agreed mcp.Filter
 }
 
@@ -79,7 +81,8 @@ func (c *changes) deliver(b *backend, p place, changed string) {
 	defer c.mu.RUnlock()
 	for l := range c.listeners {
 		if l.wants(changed) && (l.server == "" || l.server == b.name) &&
-			(!private || l.caller.ID() == p.caller) && policy.access(l.caller, b.name).reaches() {
+			(!private || l.caller.ID() == p.caller) && (!p.personal || b.credentialsIn(l.values) == p.credentials) &&
+			policy.access(l.caller, b.name).reaches() {
 			_ = l.Send(mcp.Notification{Method: changed}) // it only queues
 		}
 	}

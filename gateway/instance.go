@@ -159,7 +159,8 @@ func (in *instance) note(ctx context.Context, err error) {
 
 // ServeMCP serves a request from the cache or the upstream.
 func (in *instance) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
-	if in.place.personal && (in.b.PerCaller || in.values.Load() == nil) {
+	// A follow-up from another replica comes without its credentials.
+	if in.place.personal && (in.b.PerCaller || in.values.Load() == nil) && in.b.credentialsIn(ctx) == in.place.credentials {
 		in.values.Store(new(context.WithoutCancel(ctx)))
 		in.watcher.begin()
 	}

@@ -22,7 +22,7 @@ func (g *Gateway) listen(ctx context.Context, v *view, only *server, req *mcp.Re
 	if len(asked.Tasks) > 0 && req.Meta.Capabilities.Extensions[mcp.ExtensionTasks] == nil {
 		return mcp.Result{}, errNeedsTasks()
 	}
-	l := &listener{Listener: hub.NewListener(), caller: mcp.CallerFrom(ctx)}
+	l := &listener{Listener: hub.NewListener(), caller: mcp.CallerFrom(ctx), values: ctx}
 	l.agreed = mcp.Filter{ToolsChanged: asked.ToolsChanged, PromptsChanged: asked.PromptsChanged, ResourcesChanged: asked.ResourcesChanged}
 	if only != nil {
 		l.server = only.name

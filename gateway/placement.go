@@ -14,10 +14,15 @@ import (
 type place struct {
 	personal bool
 	caller   string // the ID of the caller whose it is
+	// credentials is the digest of what that caller's requests bring. See [WithCredentials].
+	credentials string
 }
 
 // key names a place to the other replicas.
 func (b *backend) key(p place) string {
+	if p.personal && b.PerCaller {
+		return b.name + "\x00" + p.credentials + "\x00" + p.caller
+	}
 	if p.personal {
 		return b.name + "\x00" + p.caller
 	}
@@ -27,7 +32,11 @@ func (b *backend) key(p place) string {
 func (g *Gateway) parseKey(key string) (*backend, place) {
 	name, caller, personal := strings.Cut(key, "\x00")
 	if s := g.view.Load().byName[name]; s != nil {
-		return s.backend, place{personal, caller}
+		p := place{personal: personal, caller: caller}
+		if s.backend.PerCaller {
+			p.credentials, p.caller, _ = strings.Cut(caller, "\x00")
+		}
+		return s.backend, p
 	}
 	return nil, place{}
 }
@@ -68,7 +77,7 @@ func (b *backend) placeOf(ctx context.Context, req *mcp.Request) (place, error) 
 	if !b.listsVary() {
 		return place{}, nil
 	}
-	own := place{personal: true}
+	own := place{personal: true, credentials: b.credentialsIn(ctx)}
 	if b.g.opts.MultiUser {
 		own.caller = mcp.CallerFrom(ctx).ID()
 	}

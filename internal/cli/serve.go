@@ -83,7 +83,7 @@ func (l *serveLine) options(cmd *cobra.Command, args []string) (opts serve.Optio
 		return opts, advise(usagef("unexpected argument %q before the TARGET", args[0]), targetHelp)
 	}
 	opts = serve.Options{
-		Target: serve.Target{Config: t.config, URL: t.url, Header: t.header, Command: t.command, Env: t.env, Secrets: t.secrets()},
+		Target: serve.Target{Config: t.config, URL: t.url, Header: t.header, Command: t.command, Env: t.env},
 		Flags:  l.flags, Stdio: l.stdio,
 	}
 	if cmd.Flags().Changed("no-auth") {

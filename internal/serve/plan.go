@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/mayfly/mayfly/gateway"
 	"github.com/mayfly/mayfly/internal/config"
@@ -20,7 +19,7 @@ type plan struct {
 }
 
 func (s *service) plan(file *config.Config) (p *plan, err error) {
-	p = new(plan)
+	p = &plan{inbound: inbound{forward: map[string][]string{}}}
 	if p.settings, err = resolve(s.Flags, os.Getenv, file.Settings, s.Stdio); err != nil {
 		return nil, err
 	}
@@ -40,8 +39,6 @@ func (s *service) plan(file *config.Config) (p *plan, err error) {
 			return nil, err
 		}
 	}
-	slices.Sort(p.inbound.forward)
-	p.inbound.forward = slices.Compact(p.inbound.forward)
 	if p.gateway, p.clients, err = s.upstreams.translate(file); err != nil {
 		return nil, err
 	}
@@ -60,7 +57,9 @@ func (s *service) planServer(p *plan, server *config.Server) error {
 	if server.URL == "" || s.Stdio {
 		return nil
 	}
-	p.inbound.forward = append(p.inbound.forward, server.ForwardHeaders...)
+	if len(server.ForwardHeaders) > 0 {
+		p.inbound.forward[server.Name] = server.ForwardHeaders
+	}
 	p.inbound.via = append(p.inbound.via, via(s.upstreams.deployment, server.URL))
 	return s.checkNotSelf(server)
 }

@@ -28,8 +28,8 @@ type routes struct {
 
 // inbound is what a config says about the headers of requests.
 type inbound struct {
-	forward []string // that some upstream is to be sent
-	via     []string // that mark a request as this deployment's own
+	forward map[string][]string // that an upstream is to be sent, by its name
+	via     []string            // that mark a request as this deployment's own
 }
 
 func newRoutes(s *service) (_ *routes, err error) {

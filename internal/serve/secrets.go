@@ -20,7 +20,7 @@ const maxFormerSecrets = 1024
 func (s *source) addSecrets(secrets []string) {
 	former := slices.DeleteFunc(s.secrets, func(old string) bool { return slices.Contains(secrets, old) })
 	s.secrets = append(former[max(0, len(former)-maxFormerSecrets):], secrets...)
-	s.masker.SetSecrets(slices.Concat(s.secrets, s.Secrets, environmentSecrets())...)
+	s.masker.SetSecrets(slices.Concat(s.secrets, environmentSecrets())...)
 }
 
 func environmentSecrets() (secrets []string) {
@@ -32,20 +32,6 @@ func environmentSecrets() (secrets []string) {
 			_, value, _ := strings.Cut(header, "=")
 			plain, _ := url.PathUnescape(strings.TrimSpace(value))
 			secrets = append(secrets, plain, plain[strings.LastIndexByte(plain, ' ')+1:])
-		}
-	}
-	return secrets
-}
-
-// urlCredentials returns the password of each URL in a list, or its user if that is all there is.
-func urlCredentials(urls string) (secrets []string) {
-	for text := range strings.SplitSeq(urls, ",") {
-		if u, err := url.Parse(strings.TrimSpace(text)); err == nil && u.User != nil {
-			password, has := u.User.Password()
-			if !has {
-				password = u.User.Username()
-			}
-			secrets = append(secrets, password)
 		}
 	}
 	return secrets

@@ -7,8 +7,12 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"go.opentelemetry.io/otel/metric/noop"
 
 	"github.com/mayfly/mayfly/auth"
 	"github.com/mayfly/mayfly/gateway"
@@ -105,7 +109,9 @@ func (s *service) open(ctx context.Context) (err error) {
 	if s.settings, err = resolve(s.Flags, os.Getenv, file.Settings, s.Stdio); err != nil {
 		return UsageError{err}
 	}
-	s.source.addSecrets(urlCredentials(s.settings.Cluster.URL))
+	for url := range strings.SplitSeq(s.settings.Cluster.URL, ",") {
+		s.source.addSecrets(config.SecretsOf(config.Server{URL: url}))
+	}
 	if !s.Stdio {
 		if s.ports, err = openPorts(&s.settings); err != nil {
 			return err
@@ -123,6 +129,8 @@ func (s *service) open(ctx context.Context) (err error) {
 	}
 	if s.ports != nil && s.ports.admin != nil {
 		s.observe.Feed = new(telemetry.Feed)
+	} else if !slices.ContainsFunc(os.Environ(), configuresExport) {
+		s.observe.MeterProvider = noop.NewMeterProvider() // nobody could read the metrics
 	}
 	s.upstreams = &upstreams{
 		lineage: s.source.lineage, deployment: s.state.deployment(),
@@ -143,6 +151,10 @@ func (s *service) open(ctx context.Context) (err error) {
 	}
 	s.handler = telemetry.Server(s.handler, s.observe)
 	return nil
+}
+
+func configuresExport(variable string) bool {
+	return strings.HasPrefix(variable, "OTEL_") && strings.IndexByte(variable, '=') < len(variable)-1
 }
 
 func (s *service) gatewayOptions() *gateway.Options {

@@ -27,9 +27,6 @@ type Target struct {
 
 	Command []string
 	Env     []string
-
-	// Secrets are the values in Header and Env that must not be shown.
-	Secrets []string
 }
 
 // A source gives the config that a Target stands for, and its secrets to the masker.
@@ -44,7 +41,7 @@ type source struct {
 
 func newSource(t Target, masker *redact.Masker) (*source, error) {
 	s := &source{Target: t, masker: masker, files: fileSet{}}
-	s.addSecrets(t.Secrets)
+	s.addSecrets(nil) // those of the environment, whatever becomes of the config
 	s.id = digest(append([]string{t.URL}, t.Command...)...)
 	self := s.id
 	if t.Config != "" {
@@ -82,17 +79,16 @@ func (s *source) load() (*config.Config, error) {
 }
 
 func (s *source) read() (*config.Config, error) {
-	switch {
+	var server config.Server
+	switch u, err := url.Parse(s.URL); {
 	case s.Config != "":
 		return config.Load(s.Config, os.LookupEnv)
 	case len(s.Command) > 0:
-		server := config.Server{Name: filepath.Base(s.Command[0]), Command: s.Command[0], Args: s.Command[1:], Env: s.Env}
-		return &config.Config{Servers: []config.Server{server}}, nil
-	}
-	u, err := url.Parse(s.URL)
-	if err != nil {
+		server = config.Server{Name: filepath.Base(s.Command[0]), Command: s.Command[0], Args: s.Command[1:], Env: s.Env}
+	case err != nil:
 		return nil, errors.New("the TARGET is not a URL") // err would repeat it
+	default:
+		server = config.Server{Name: u.Hostname(), URL: s.URL, Headers: s.Header}
 	}
-	server := config.Server{Name: u.Hostname(), URL: s.URL, Headers: s.Header}
-	return &config.Config{Servers: []config.Server{server}, Secrets: urlCredentials(s.URL)}, nil
+	return &config.Config{Servers: []config.Server{server}, Secrets: config.SecretsOf(server)}, nil
 }

@@ -111,7 +111,7 @@ func (u *upstreams) client(s *config.Server) (c *client, err error) {
 		return nil, err
 	}
 	if c.http = tokens.Client(); len(c.forward) > 0 {
-		c.http.Transport = &forwarder{names: c.forward, next: c.http.Transport}
+		c.http.Transport = &forwarder{server: s.Name, next: c.http.Transport}
 	}
 	return c, nil
 }
