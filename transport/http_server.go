@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/mayfly/mayfly/internal/port"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -24,7 +24,7 @@ func ListenAndServe(ctx context.Context, addr string, h mcp.Handler, options *HT
 		return err
 	}
 	defer endpoint.Close()
-	listener, err := net.Listen("tcp", addr)
+	listener, err := port.Listen(addr)
 	if err != nil {
 		return err
 	}
@@ -42,6 +42,7 @@ func ListenAndServe(ctx context.Context, addr string, h mcp.Handler, options *HT
 			notFound(w, r)
 		}
 	}))
+	public := port.Watch(server, listener)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -51,6 +52,8 @@ func ListenAndServe(ctx context.Context, addr string, h mcp.Handler, options *HT
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
+	endpoint.Drain()
+	public.Close(grace)
 	if err := server.Shutdown(grace); err != nil {
 		return errors.Join(errors.New("calls were still running at shutdown"), server.Close())
 	}

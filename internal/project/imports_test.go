@@ -20,9 +20,9 @@ var floors = [][]string{
 	{"server", "client"},
 	{"transport"},
 	{"internal/legacy"},
-	{"seal", "internal/cache", "internal/schema", "internal/wire", "internal/sse", "internal/child", "internal/headers", "internal/hub", "internal/paging", "internal/redact"},
+	{"seal", "internal/cache", "internal/schema", "internal/wire", "internal/sse", "internal/child", "internal/port", "internal/headers", "internal/hub", "internal/paging", "internal/redact"},
 	{"mcp"},
-	{"internal/scan", "internal/host", "internal/bearer", "internal/spelling"},
+	{"internal/scan", "internal/host", "internal/bearer", "internal/spelling", "internal/fileuri"},
 }
 
 // beside names the programs and helpers that are no part of the product.

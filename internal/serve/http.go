@@ -3,17 +3,14 @@ package serve
 import (
 	"context"
 	"crypto/tls"
-	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
-	"github.com/mayfly/mayfly/internal/wire"
+	"github.com/mayfly/mayfly/internal/port"
 )
 
-// lingerLimit is how long a shutdown still takes requests, each answered with
-// "Connection: close". To close an idle connection at once would lose a
-// request that is on its way, and no client or proxy may repeat a POST.
+// lingerLimit is how long a shutdown still takes connections, while /readyz
+// says not to come and each reply says "Connection: close".
 const lingerLimit = time.Second
 
 func (s *service) serveHTTP(ctx context.Context) error {
@@ -22,9 +19,8 @@ func (s *service) serveHTTP(ctx context.Context) error {
 		return UsageError{err}
 	}
 	defer rt.mcp.Close()
-	var open connections
 	server := rt.mcp.Server(rt)
-	server.ConnState = open.note
+	public := port.Watch(server, s.ports.public)
 	defer server.Close()
 
 	failed := make(chan error, 2)
@@ -47,7 +43,8 @@ func (s *service) serveHTTP(ctx context.Context) error {
 	defer cancel()
 	rt.draining.Store(true)
 	rt.mcp.Drain()
-	open.linger(grace)
+	public.Linger(grace, lingerLimit)
+	public.Close(grace)
 	if server.Shutdown(grace) != nil {
 		s.log.Warn("calls were still running at shutdown; shutdownTimeout gives them longer")
 	}
@@ -65,24 +62,4 @@ func (p *ports) serve(server *http.Server) error {
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.certificate.Load(), nil },
 	}
 	return server.ServeTLS(p.public, "", "")
-}
-
-// connections counts those that are open.
-type connections struct{ atomic.Int64 }
-
-func (c *connections) note(_ net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		c.Add(1)
-	case http.StateClosed, http.StateHijacked:
-		c.Add(-1)
-	}
-}
-
-// linger waits until there are none, for lingerLimit at most.
-func (c *connections) linger(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, lingerLimit)
-	defer cancel()
-	for c.Load() > 0 && wire.Pause(ctx, 10*time.Millisecond) {
-	}
 }
