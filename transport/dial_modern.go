@@ -102,6 +102,9 @@ func (h *modernHTTP) postOnce(ctx context.Context, req *mcp.Request, params head
 	if err != nil {
 		return mcp.Result{}, err
 	}
+	if req.Method != mcp.MethodListen {
+		wire.Meter(ctx, resp)
+	}
 	if events := h.remote.Events(resp); events != nil {
 		return h.follow(events, resp.Body, req)
 	}
@@ -136,5 +139,6 @@ func (h *modernHTTP) follow(events *sse.Reader, body io.ReadCloser, req *mcp.Req
 		case !m.IsRequest() && m.Method != mcp.NotifyCancelled:
 			_ = req.Notify(m.Notification()) // a client that is gone ends the context
 		}
+		wire.PassedOn(body)
 	}
 }

@@ -67,7 +67,7 @@ func NewHTTP(h mcp.Handler, options *HTTPOptions) (*HTTP, error) {
 	e := &HTTP{
 		guard: newGuard(h, limits, opts.Logger),
 		admit: opts.Admit,
-		pace:  wire.Pace{KeepAlive: cmp.Or(opts.KeepAlive, 15*time.Second), Write: limits.ReadTimeout},
+		pace:  wire.Pace{KeepAlive: cmp.Or(opts.KeepAlive, 15*time.Second), Write: limits.ReadTimeout, Room: wire.NewRoom(limits.BufferedSize)},
 	}
 	e.parser, e.inner = e.guard.parser(), http.HandlerFunc(e.serve)
 	if opts.Authenticate != nil {
@@ -188,9 +188,12 @@ func (e *HTTP) serveModern(w http.ResponseWriter, r *http.Request, m *wire.Messa
 		wire.Refuse(w, m.ID, err)
 		return
 	}
-	reply := wire.NewReply(w, r, e.pace)
+	ctx, reply := wire.NewReply(r.Context(), w, r, e.pace)
 	req.Sink = reply
-	res, err := e.guard.ServeMCP(r.Context(), req)
+	res, err := e.guard.ServeMCP(ctx, req)
+	if full := reply.Hold(res.Members.Size()); full != nil {
+		res, err = mcp.Result{}, full
+	}
 
 	status, header := wire.StatusOf(err)
 	buf := wire.NewBuffer()
@@ -199,15 +202,11 @@ func (e *HTTP) serveModern(w http.ResponseWriter, r *http.Request, m *wire.Messa
 	reply.Finish(status, header, buf.Bytes)
 }
 
-// freeBytes is how much of each body is not counted against Limits.BufferedSize,
-// so that small requests are served however many large ones there are.
-const freeBytes = 16 << 10
-
 // readBody reads a request within the limits, and adds the bytes that it takes to held.
 func (e *HTTP) readBody(w http.ResponseWriter, r *http.Request, held *int64) ([]byte, error) {
 	limits := &e.guard.limits
 	body, err := wire.ReadBody(r.Body, r.ContentLength, limits.MessageSize, func(n int64) error {
-		counted := max(*held+n-freeBytes, 0) - max(*held-freeBytes, 0)
+		counted := max(*held+n-wire.FreeBytes, 0) - max(*held-wire.FreeBytes, 0)
 		if *held += n; counted > 0 && e.buffered.Add(counted) > limits.BufferedSize {
 			return mcp.Errorf(mcp.CodeOverloaded, "the server holds its limit of %s of requests (limits.bufferedSize); try again shortly", wire.Size(limits.BufferedSize))
 		}
@@ -228,7 +227,7 @@ func (e *HTTP) readBody(w http.ResponseWriter, r *http.Request, held *int64) ([]
 }
 
 func (e *HTTP) release(held int64) {
-	if held > freeBytes {
-		e.buffered.Add(freeBytes - held)
+	if held > wire.FreeBytes {
+		e.buffered.Add(wire.FreeBytes - held)
 	}
 }

@@ -28,7 +28,9 @@ type Limits struct {
 	// Listeners is how many listen streams are open at once. Default 16384.
 	Listeners int
 	// BufferedSize is the most bytes of HTTP request bodies held at once, not
-	// counting the first 16 KiB of each. Default 8 times MessageSize.
+	// counting the first 16 KiB of each. Replies have as much again: past that,
+	// those of HTTP servers are read more slowly, and past twice that, others
+	// are dropped. Default 8 times MessageSize.
 	BufferedSize int64
 }
 

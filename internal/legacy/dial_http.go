@@ -131,6 +131,7 @@ func (r *Remote) exchange(ctx context.Context, call *wire.Call, m wire.Message) 
 	if session := wire.Header(resp.Header, sessionHeader); m.Method == methodInitialize && session != "" {
 		r.session.Store(&session)
 	}
+	wire.Meter(ctx, resp)
 	events := r.remote.Events(resp)
 	if events == nil {
 		answer, err := r.remote.Read(resp)
@@ -156,6 +157,7 @@ func (r *Remote) followCall(ctx context.Context, call *wire.Call, id mcp.ID, res
 					wire.Drain(resp.Body)
 					return nil
 				}
+				wire.PassedOn(resp.Body)
 			}
 		}
 		if resp != nil {

@@ -87,12 +87,15 @@ func (f *HTTPFront) ServeMessage(w http.ResponseWriter, r *http.Request, m *wire
 	}
 	ctx, cancel := f.outliving(r)
 	defer cancel()
-	reply := wire.NewReply(w, r, f.pace)
+	ctx, reply := wire.NewReply(ctx, w, r, f.pace)
 	response := f.serveOne(ctx, s, m, reply)
 	if response == nil {
 		_ = reply.KeepAlive() // a cancelled request gets a stream without a response
 		reply.Finish(http.StatusAccepted, nil, nil)
 		return
+	}
+	if full := reply.Hold(response.Members.Size()); full != nil {
+		response = &wire.Message{ID: m.ID, Error: full}
 	}
 	status, header := statusOf(response.Error)
 	buf := wire.NewBuffer()
@@ -123,10 +126,16 @@ func (f *HTTPFront) ServeBatch(w http.ResponseWriter, r *http.Request, parser wi
 	}
 	ctx, cancel := f.outliving(r)
 	defer cancel()
-	reply := wire.NewReply(w, r, f.pace)
+	ctx, reply := wire.NewReply(ctx, w, r, f.pace)
 	if responses = append(responses, f.serveAll(ctx, s, messages, reply)...); len(responses) == 0 {
 		reply.Finish(http.StatusAccepted, nil, nil)
 		return
+	}
+	for i, size := 0, 0; i < len(responses); i++ {
+		if full := reply.Hold(size + responses[i].Members.Size()); full != nil {
+			responses[i] = wire.Message{ID: responses[i].ID, Error: full}
+		}
+		size += responses[i].Members.Size()
 	}
 	reply.Finish(http.StatusOK, nil, joinResponses(responses))
 }
@@ -161,8 +170,8 @@ func (f *HTTPFront) ServeStream(w http.ResponseWriter, r *http.Request) bool {
 	if can := found.Capabilities.Honoured(everything); !can.ToolsChanged && !can.PromptsChanged && !can.ResourcesChanged && can.Resources == nil {
 		return false
 	}
-	reply := wire.NewReply(w, r, f.pace)
-	err = f.watch(r.Context(), s, reply, func() { _ = reply.KeepAlive() }) // a client that is gone ends the context
+	ctx, reply := wire.NewReply(r.Context(), w, r, f.pace)
+	err = f.watch(ctx, s, reply, func() { _ = reply.KeepAlive() }) // a client that is gone ends the context
 	var body []byte
 	if err != nil && !reply.Streaming() {
 		body = wire.AppendResponse(nil, "", mcp.Result{}, err)

@@ -9,18 +9,21 @@ import (
 )
 
 // A call's mailbox holds this many messages and bytes that it has not yet taken.
+// Once all of a connection's hold backlogBytes, every one that is not empty is full.
 const (
 	mailboxLength = 4096
 	mailboxBytes  = 8 << 20
+	backlogBytes  = 64 << 20
 )
 
 // Calls is the table of requests that share one connection. Each gets an id of
 // its own, which is also its progress token. The zero Calls is ready.
 type Calls struct {
-	mu   sync.Mutex
-	last int64
-	open map[mcp.ID]*Call
-	err  error
+	mu      sync.Mutex
+	last    int64
+	open    map[mcp.ID]*Call
+	err     error
+	backlog int // bytes
 }
 
 // A Call is the mailbox of one request. Delivering to it never waits, so a
@@ -37,6 +40,7 @@ type Call struct {
 	first  [1]Message // backs queue for the usual lone response
 	queued int        // bytes
 	ended  bool
+	closed bool
 	err    error
 }
 
@@ -126,12 +130,13 @@ func (cs *Calls) Fail(err error) {
 func (c *Call) Deliver(m Message) {
 	c.calls.mu.Lock()
 	defer c.calls.mu.Unlock()
-	full := len(c.queue) >= mailboxLength || c.queued >= mailboxBytes
+	size, crowded := m.Members.Size(), len(c.queue) > 0 && c.calls.backlog >= backlogBytes
+	full := crowded || len(c.queue) >= mailboxLength || c.queued >= mailboxBytes
 	switch {
 	case c.ended:
-	case !full || m.IsResponse():
+	case !full || m.IsResponse() && (!crowded || size <= FreeBytes):
 		c.queue, c.ended = append(c.queue, m), m.IsResponse()
-		c.queued += m.Members.Size()
+		c.count(size)
 		c.signal()
 	case m.Method != mcp.NotifyProgress && m.Method != mcp.NotifyLog:
 		c.fail(mcp.Errorf(mcp.CodeOutcomeUnknown, "the client fell too far behind the server's messages"))
@@ -198,8 +203,15 @@ func (c *Call) take() (m Message, ok bool, err error) {
 	}
 	m, c.queue[0] = c.queue[0], Message{}
 	c.queue = c.queue[1:]
-	c.queued -= m.Members.Size()
+	c.count(-m.Members.Size())
 	return m, true, nil
+}
+
+func (c *Call) count(bytes int) {
+	if !c.closed {
+		c.queued += bytes
+		c.calls.backlog += bytes
+	}
 }
 
 // Await returns the call's outcome, and passes its notifications to req.
@@ -234,6 +246,8 @@ func (c *Call) Continue() mcp.ID {
 func (c *Call) Close() {
 	c.calls.mu.Lock()
 	defer c.calls.mu.Unlock()
+	c.count(-c.queued)
+	c.closed = true
 	delete(c.calls.open, c.ID)
 	delete(c.calls.open, c.alias)
 }

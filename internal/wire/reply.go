@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strconv"
@@ -31,10 +32,11 @@ func Header(h http.Header, key string) string {
 	return ""
 }
 
-// Pace holds the times that govern an HTTP reply.
+// Pace holds the limits that govern an HTTP reply.
 type Pace struct {
 	KeepAlive time.Duration // the longest silence
 	Write     time.Duration // how long the client may take over one message
+	Room      *Room         // for large responses; nil for no bound
 }
 
 // ErrNoStream is how Reply.Send reports a client that accepts only JSON.
@@ -45,8 +47,9 @@ var errReplied = errors.New("the request has been answered")
 // A Reply answers one HTTP request: with JSON, unless there is something to
 // send before the response or a keep-alive falls due, and then with events.
 type Reply struct {
-	w    http.ResponseWriter
-	pace Pace
+	w     http.ResponseWriter
+	pace  Pace
+	share share
 
 	mu        sync.Mutex
 	timer     *time.Timer // nil if the client takes no stream
@@ -54,16 +57,21 @@ type Reply struct {
 	err       error
 }
 
-// NewReply starts the keep-alive clock. Finish must be called before the HTTP handler returns.
-func NewReply(w http.ResponseWriter, r *http.Request, pace Pace) *Reply {
-	reply := &Reply{w: w, pace: pace}
+// NewReply starts the keep-alive clock, and returns the context to serve the
+// request in. Finish must be called before the HTTP handler returns.
+func NewReply(ctx context.Context, w http.ResponseWriter, r *http.Request, pace Pace) (context.Context, *Reply) {
+	reply := &Reply{w: w, pace: pace, share: share{Context: ctx, room: pace.Room}}
 	if AcceptsStream(r) {
 		reply.mu.Lock()
 		defer reply.mu.Unlock()
 		reply.timer = time.AfterFunc(pace.KeepAlive, func() { _ = reply.KeepAlive() })
 	}
-	return reply
+	return &reply.share, reply
 }
+
+// Hold counts a response of some size against the Room until Finish. If it does
+// not fit, Hold returns the error to send in its place.
+func (r *Reply) Hold(size int) *mcp.Error { return r.share.hold(int64(size)) }
 
 // AcceptsStream reports whether a client can take an event stream.
 func AcceptsStream(r *http.Request) bool {
@@ -135,6 +143,7 @@ func (r *Reply) stream(event []byte) error {
 // Finish sends the response, if there is one, and ends the reply. Status and
 // header apply only if the stream has not begun.
 func (r *Reply) Finish(status int, header http.Header, response []byte) {
+	defer r.share.close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.timer != nil {
