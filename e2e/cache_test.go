@@ -46,7 +46,9 @@ func (c *counter) count(method string) int {
 	return c.counts[method]
 }
 
-func anHour(scope mcp.CacheScope) mcp.CacheHint { return mcp.CacheHint{TTLMs: time.Hour.Milliseconds(), Scope: scope} }
+func anHour(scope mcp.CacheScope) mcp.CacheHint {
+	return mcp.CacheHint{TTLMs: time.Hour.Milliseconds(), Scope: scope}
+}
 
 func listTools() *mcp.Request {
 	return &mcp.Request{Method: mcp.MethodListTools, Meta: fixture.Call("", "").Meta}
