@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"cmp"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -67,10 +69,10 @@ func Audio(data []byte, mimeType string) Content {
 	return Content{Type: ContentAudio, Data: data, MIMEType: mimeType}
 }
 
-// Link returns a block that points to a resource.
+// Link returns a block that points to a resource. Without a Name it is named by its URI.
 func Link(r Resource) Content {
 	return Content{
-		Type: ContentResourceLink, URI: r.URI, Name: r.Name, Title: r.Title, Description: r.Description,
+		Type: ContentResourceLink, URI: r.URI, Name: cmp.Or(r.Name, r.URI), Title: r.Title, Description: r.Description,
 		MIMEType: r.MIMEType, Size: r.Size, Icons: r.Icons, Annotations: r.Annotations, Meta: r.Meta,
 	}
 }
@@ -84,14 +86,28 @@ type contentFields Content // without the methods
 
 // MarshalJSONTo writes the members that c's type requires even when they are empty.
 func (c Content) MarshalJSONTo(enc *jsontext.Encoder) error {
+	binary := c.Type == ContentImage || c.Type == ContentAudio
+	if binary && c.Data == nil {
+		c.Data = []byte{}
+	}
 	switch {
 	case c.Type == ContentText && c.Text == "":
 		return json.MarshalEncode(enc, struct {
 			contentFields
 			Text string `json:"text"`
 		}{contentFields: contentFields(c)})
-	case (c.Type == ContentImage || c.Type == ContentAudio) && c.Data == nil:
-		c.Data = []byte{}
+	case binary && c.MIMEType == "":
+		return json.MarshalEncode(enc, struct {
+			contentFields
+			MIMEType string `json:"mimeType"`
+		}{contentFields: contentFields(c)})
+	case c.Type == ContentResourceLink && c.Name == "":
+		return json.MarshalEncode(enc, struct {
+			contentFields
+			Name string `json:"name"`
+		}{contentFields: contentFields(c)})
+	case c.Type == ContentToolUse && c.Input == nil:
+		c.Input = Raw("{}")
 	case c.Type == ContentToolResult && c.Content == nil:
 		c.Content = []Content{}
 	}

@@ -47,6 +47,20 @@ func TestContentKeepsEmptyAndUnknownMembers(t *testing.T) {
 	}
 }
 
+func TestContentHasEveryMemberThatItsTypeRequires(t *testing.T) {
+	for want, block := range map[string]mcp.Content{
+		`{"type":"resource_link","uri":"a:b","name":"a:b"}`:  mcp.Link(mcp.Resource{URI: "a:b"}),
+		`{"type":"resource_link","uri":"a:b","name":""}`:     {Type: mcp.ContentResourceLink, URI: "a:b"},
+		`{"type":"image","data":"","mimeType":""}`:           mcp.Image(nil, ""),
+		`{"type":"audio","data":"AQ==","mimeType":""}`:       mcp.Audio([]byte{1}, ""),
+		`{"type":"tool_use","name":"n","id":"1","input":{}}`: {Type: mcp.ContentToolUse, ID: "1", Name: "n"},
+	} {
+		if got, err := json.Marshal(block); string(got) != want {
+			t.Errorf("got %s, %v; want %s", got, err, want)
+		}
+	}
+}
+
 func TestCallersAreEqualOnlyByIssuerAndSubject(t *testing.T) {
 	if (mcp.Caller{Issuer: "ab", Subject: "c"}).ID() == (mcp.Caller{Issuer: "a", Subject: "bc"}).ID() ||
 		(mcp.Caller{Subject: "a", Grant: "1"}).ID() != (mcp.Caller{Subject: "a", Grant: "2"}).ID() {

@@ -92,14 +92,17 @@ func (h CacheHint) TTL() time.Duration {
 // CacheHint returns r's hint. A missing or malformed one is stale and private.
 func (r Result) CacheHint() CacheHint {
 	hint := CacheHint{Scope: CachePrivate}
-	if ms, err := strconv.ParseFloat(string(r.Members.Get("ttlMs")), 64); err == nil && ms > 0 {
-		hint.TTLMs = int64(min(ms, 1<<53))
+	if ms, err := strconv.ParseFloat(string(r.Members.Get("ttlMs")), 64); err == nil {
+		hint.TTLMs = milliseconds(ms)
 	}
 	if r.Members.Text("cacheScope") == string(CachePublic) {
 		hint.Scope = CachePublic
 	}
 	return hint
 }
+
+// milliseconds makes a count of whatever number a peer wrote.
+func milliseconds(number float64) int64 { return int64(min(max(number, 0), 1<<53)) }
 
 // WithCacheHint returns r with its hint set. An empty scope is private.
 func (r Result) WithCacheHint(h CacheHint) Result {

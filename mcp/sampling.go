@@ -1,6 +1,9 @@
 package mcp
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -18,6 +21,42 @@ type CreateMessageParams struct {
 	Tools            []Tool            `json:"tools,omitzero"`
 	ToolChoice       *ToolChoice       `json:"toolChoice,omitzero"`
 	Extra            Raw               `json:",embed"`
+}
+
+// Check returns an error unless the messages are a valid conversation: each has
+// a role, and one that uses tools is followed by a user's that holds all their
+// results and nothing else.
+func (p *CreateMessageParams) Check() error {
+	var awaited []string // the ids of the last message's tool uses
+	for i, m := range p.Messages {
+		if m.Role != RoleUser && m.Role != RoleAssistant {
+			return fmt.Errorf("messages[%d]: the role must be %q or %q", i, RoleUser, RoleAssistant)
+		}
+		var used []string
+		answered := map[string]bool{}
+		for _, block := range m.Content {
+			switch {
+			case len(awaited) > 0 && (block.Type != ContentToolResult || m.Role != RoleUser):
+				return fmt.Errorf("messages[%d] follows a tool use, so it must be the user's and hold only tool results", i)
+			case block.Type == ContentToolUse:
+				used = append(used, block.ID)
+			case block.Type == ContentToolResult:
+				if _, found := slices.BinarySearch(awaited, block.ToolUseID); !found {
+					return fmt.Errorf("messages[%d]: the result for %.100q answers no tool use of the message before", i, block.ToolUseID)
+				}
+				answered[block.ToolUseID] = true
+			}
+		}
+		if awaited = slices.DeleteFunc(awaited, func(id string) bool { return answered[id] }); len(awaited) > 0 {
+			break
+		}
+		slices.Sort(used)
+		awaited = used
+	}
+	if len(awaited) > 0 {
+		return fmt.Errorf("the tool use %.100q has no result in the message after it", awaited[0])
+	}
+	return nil
 }
 
 // CreateMessageResult is the answer to [CreateMessageParams].

@@ -1,6 +1,11 @@
 package mcp
 
-import "time"
+import (
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // ExtensionTasks is the key of the tasks extension in both capability sets.
 const ExtensionTasks = "io.modelcontextprotocol/tasks"
@@ -37,6 +42,37 @@ type Task struct {
 	Result        *Result                 `json:"result,omitzero"`        // when completed
 	Error         *Error                  `json:"error,omitzero"`         // when failed
 	Meta          Object                  `json:"_meta,omitzero"`
+}
+
+type taskFields Task // without the methods
+
+// UnmarshalJSONFrom lets no spelling of a time cost the task's result.
+// Milliseconds may be any number. A timestamp without a zone is in UTC, and one
+// in a rarer form of ISO 8601 is the zero Time.
+func (t *Task) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	var in struct {
+		taskFields
+		CreatedAt      string   `json:"createdAt"`
+		LastUpdatedAt  string   `json:"lastUpdatedAt"`
+		TTLMs          *float64 `json:"ttlMs"`
+		PollIntervalMs float64  `json:"pollIntervalMs"`
+	}
+	err := json.UnmarshalDecode(dec, &in)
+	*t = Task(in.taskFields)
+	t.CreatedAt, t.LastUpdatedAt, t.PollIntervalMs = timestamp(in.CreatedAt), timestamp(in.LastUpdatedAt), milliseconds(in.PollIntervalMs)
+	if in.TTLMs != nil {
+		t.TTLMs = new(milliseconds(*in.TTLMs))
+	}
+	return err
+}
+
+func timestamp(text string) time.Time {
+	for _, zone := range [...]string{"Z07:00", "Z0700", "Z07", ""} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil {
+			return t
+		}
+	}
+	return time.Time{}
 }
 
 // UpdateTaskParams is the params of [MethodUpdateTask], beside the task's id.

@@ -202,16 +202,14 @@ func TestUnfinishedTasksAreBounded(t *testing.T) {
 type heard chan string
 
 func (h heard) Send(n mcp.Notification) error {
-	var params struct {
-		mcp.Task
-		mcp.ListenParams
-	}
-	err := n.Decode(&params)
+	var params mcp.ListenParams
+	var task mcp.Task
+	err := errors.Join(n.Decode(&params), n.Decode(&task))
 	switch n.Method {
 	case mcp.NotifyAcknowledged:
 		h <- fmt.Sprint("acknowledged ", len(params.Notifications.Tasks))
 	case mcp.NotifyTask:
-		h <- summary(params.Task)
+		h <- summary(task)
 	default:
 		h <- n.Method
 	}
