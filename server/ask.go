@@ -105,12 +105,17 @@ func elicit(ctx context.Context, key string, params mcp.Object, read func(conten
 	return refusal
 }
 
-// Sample has the client's model write a message. It works like [Ask].
+// Sample has the client's model write a message. It works like [Ask]. The
+// params must pass [mcp.CreateMessageParams.Check], and their IncludeContext is
+// sent only to a client that declares it.
 //
 // Deprecated: The protocol is retiring sampling. Call a model provider's API instead.
 func Sample(ctx context.Context, key string, params mcp.CreateMessageParams) (mcp.CreateMessageResult, error) {
+	if req := Request(ctx); req != nil && (req.Meta.Capabilities.Sampling == nil || req.Meta.Capabilities.Sampling.Context == nil) {
+		params.IncludeContext = ""
+	}
 	encoded, err := mcp.ObjectOf(params)
-	if err != nil {
+	if err = errors.Join(err, params.Check()); err != nil {
 		return mcp.CreateMessageResult{}, badQuestion(ctx, key, err)
 	}
 	return request[mcp.CreateMessageResult](ctx, key, mcp.InputRequest{Method: mcp.MethodCreateMessage, Params: encoded}, "content")

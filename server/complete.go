@@ -18,6 +18,9 @@ func (s *Server) complete(ctx context.Context, req *mcp.Request) (mcp.Result, er
 	if err != nil {
 		return mcp.Result{}, err
 	}
+	if params.Argument.Name == "" {
+		return mcp.Result{}, mcp.Errorf(mcp.CodeInvalidParams, "%s needs params.argument.name", req.Method)
+	}
 	var values []string
 	if field, _ := fields.field(params.Argument.Name); len(field.choices) > 0 {
 		typed := strings.ToLower(params.Argument.Value)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
+	"regexp"
 	"sync"
 
 	"github.com/mayfly/mayfly/mcp"
@@ -66,9 +66,13 @@ type extensions struct {
 	list []Extension
 }
 
+const prefixLabel = `[A-Za-z]([A-Za-z0-9-]*[A-Za-z0-9])?`
+
+var extensionName = regexp.MustCompile(`^` + prefixLabel + `(\.` + prefixLabel + `)*/[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
+
 func (x *extensions) add(e Extension) error {
-	if prefix, name, _ := strings.Cut(e.Name, "/"); prefix == "" || name == "" {
-		return errors.New(`a name has a prefix, as in "com.example/audit"`)
+	if !extensionName.MatchString(e.Name) {
+		return errors.New(`a name is a _meta key with a prefix, as in "com.example/audit"`)
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -48,3 +48,10 @@ func TestAnExtensionAddsACapabilityAMethodAndAResultType(t *testing.T) {
 		}, method)
 	}
 }
+
+func TestAnExtensionsNameIsAMetaKeyWithAPrefix(t *testing.T) {
+	for _, name := range []string{"audit", "com.example/", "1com/audit", "com..example/audit", "com.example-/audit", "com.example/a/b", "com.example/my audit", "com.example/-a"} {
+		wantPanic(t, func() { server.New("test", "1", nil).Extend(server.Extension{Name: name}) }, name, "com.example/audit")
+	}
+	server.New("test", "1", nil).Extend(server.Extension{Name: "a.b-2/c_d.e-f"})
+}

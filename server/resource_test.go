@@ -152,3 +152,25 @@ func TestCompletionComesFromEnumsOrTheAuthor(t *testing.T) {
 	wantMembers(t, complete("file"), `{"completion":{"values":["go"`+strings.Repeat(`,"go"`, 99)+`],"total":150,"hasMore":true}}`)
 	wantRefusal(t, "", s, withParams(mcp.MethodComplete, "{}"), mcp.CodeInvalidParams, "ref.type")
 }
+
+func TestAFileTemplateServesNothingAboveItsFolder(t *testing.T) {
+	type file struct {
+		Path string `json:"path"`
+	}
+	s := server.New("test", "1", nil)
+	for _, template := range []string{"file:///srv/{+path}", "file:///one/{path}", "FILE:///find{?path}"} {
+		server.Template(s, mcp.ResourceTemplate{URITemplate: template}, show[file](""))
+	}
+	for _, uri := range []string{
+		"file:///srv/../a", "file:///srv/a/..", "file:///srv/%2e%2E/a", "file:///srv/a%5C..%5Cb", "file:///one/..%2Fa", "FILE:///find?path=..%2Fa",
+	} {
+		wantRefusal(t, "", s, read(uri), mcp.CodeInvalidParams, "not found")
+	}
+	serve(t, s, read("file:///srv/a..b/..c"))
+}
+
+func TestACompletionNeedsAnArgument(t *testing.T) {
+	s := server.New("test", "1", nil)
+	server.Prompt(s, "p", "", echo)
+	wantRefusal(t, "", s, withParams(mcp.MethodComplete, `{"ref":{"type":"ref/prompt","name":"p"}}`), mcp.CodeInvalidParams, "argument.name")
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/yosida95/uritemplate/v3"
 
+	"github.com/mayfly/mayfly/internal/fileuri"
 	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/mcp"
 )
@@ -34,7 +35,8 @@ var (
 
 // Template adds the resources whose URIs fit an RFC 6570 template. Its
 // variables fill the fields of In, a struct, as a prompt's arguments do. They
-// are percent-decoded and can hold anything, "../" included.
+// are percent-decoded and can hold anything, "../" included, except in a file
+// URI: one with a ".." segment is not found.
 //
 // A resource with the very URI comes first, then the template with the most
 // literal text. Errors and panics are as for [Resource].
@@ -93,6 +95,9 @@ func (t *template) match(uri string) (mcp.Object, bool) {
 		if len(parts) == 0 {
 			continue
 		}
+		if fileuri.Is(uri) && slices.ContainsFunc(parts, fileuri.Climbs) {
+			return nil, false
+		}
 		value := mcp.Quote(strings.Join(parts, ","))
 		if field.kind == "array" {
 			quoted := make([]mcp.Raw, len(parts))
@@ -130,7 +135,7 @@ func (s *Server) matchTemplate(ctx context.Context, uri string) reader {
 		return nil
 	}
 	decoded, err := url.PathUnescape(uri) // so that Allow sees one spelling
-	if err != nil {
+	if err != nil || fileuri.Is(uri) && fileuri.Climbs(decoded) {
 		return nil
 	}
 	uri = unescaped.ReplaceAllStringFunc(uri, url.PathEscape)

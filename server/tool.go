@@ -128,6 +128,9 @@ func (s *Server) setTool(def mcp.Tool, fn func(context.Context, mcp.Raw) (*mcp.C
 	}
 	var output *schema.Schema
 	if def.OutputSchema != nil {
+		if def.OutputSchema.Kind() != '{' {
+			return errors.New("outputSchema: it must be a JSON object")
+		}
 		if output, err = schema.Compile(def.OutputSchema); err != nil {
 			return fmt.Errorf("outputSchema: %w", err)
 		}

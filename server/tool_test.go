@@ -295,3 +295,10 @@ func TestAnotherServersRefusalIsAToolError(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOutputSchemaIsAnObject(t *testing.T) {
+	err := server.New("test", "1", nil).SetTool(mcp.Tool{Name: "t", OutputSchema: mcp.Raw("true")}, nil)
+	if err == nil || !strings.Contains(err.Error(), "outputSchema") {
+		t.Errorf("got %v", err)
+	}
+}
