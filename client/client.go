@@ -44,8 +44,8 @@ type Options struct {
 	Sample func(ctx context.Context, q mcp.CreateMessageParams) (mcp.CreateMessageResult, error)
 	// SampleWithTools declares that Sample can offer tools to the model.
 	SampleWithTools bool
-	// Roots returns the folders that the server should keep to. The protocol
-	// has deprecated roots; set it for servers that still use them.
+	// Roots returns the folders that the server should keep to, as file URIs.
+	// The protocol has deprecated roots; set it for servers that still use them.
 	Roots func(ctx context.Context) ([]mcp.Root, error)
 	// MaxRounds is how often one call may be sent back for input. The default is 16.
 	MaxRounds int
@@ -166,6 +166,9 @@ func fetch[T any](ctx context.Context, c *Client, req mcp.Request) (*T, error) {
 func decode[T any](method string, res mcp.Result) (*T, error) {
 	if !res.IsComplete() {
 		return nil, unexpectedType(method, res.Type)
+	}
+	if mcp.Cacheable(method) {
+		res = res.WithCacheHint(res.CacheHint()) // an odd one only means "stale"
 	}
 	v := new(T)
 	if err := res.Decode(v); err != nil {

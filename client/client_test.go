@@ -218,11 +218,25 @@ func TestAListWithoutEndIsCut(t *testing.T) {
 	expectError(t, err, client.ErrInvalidResult, "more than 10000 pages")
 }
 
-func TestARefusedCursorOutdatesTheKeptPages(t *testing.T) {
-	c := client.New(play(mcp.MethodListResources, `{"resources":[],"nextCursor":"old","ttlMs":60000}`,
-		mcp.Errorf(mcp.CodeInvalidParams, "bad cursor"), `{"resources":[{"uri":"a:b"}]}`), nil)
-	_, err := client.Collect(c.Resources(t.Context()))
+func TestARefusedCursorStartsTheListAgainOnce(t *testing.T) {
+	const first = `{"resources":[{"uri":"a:1"}],"nextCursor":"next","ttlMs":60000}`
+	refused := mcp.Errorf(mcp.CodeInvalidParams, "bad cursor")
+	resources, err := client.Collect(client.New(play(mcp.MethodListResources, first, refused,
+		`{"resources":[{"uri":"a:0"},{"uri":"a:1"}],"nextCursor":"next"}`, `{"resources":[{"uri":"a:2"}]}`), nil).Resources(t.Context()))
+	expect(t, "error", err, nil)
+	expect(t, "resources", resources, []mcp.Resource{{URI: "a:1"}, {URI: "a:0"}, {URI: "a:2"}})
+
+	s := play(mcp.MethodListResources, first, refused, first, refused)
+	_, err = client.Collect(client.New(s, nil).Resources(t.Context()))
 	expectError(t, err, nil, "bad cursor")
-	resources, _ := client.Collect(c.Resources(t.Context()))
-	expect(t, "resources", resources, []mcp.Resource{{URI: "a:b"}})
+	expect(t, "requests", len(s.requests(mcp.MethodListResources)), 4)
+}
+
+func TestAnOddCacheHintCostsNoResult(t *testing.T) {
+	for hint, want := range map[string]int64{`60000.0`: 60000, `6e4`: 60000, `-1`: 0, `"soon"`: 0} {
+		got, err := client.New(play(mcp.MethodReadResource, `{"contents":[],"ttlMs":`+hint+`}`), nil).Read(t.Context(), "a:b")
+		if err != nil || got.TTLMs != want {
+			t.Errorf("ttlMs %s: got %+v, %v", hint, got, err)
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mayfly/mayfly/internal/fileuri"
 	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/internal/schema"
 	"github.com/mayfly/mayfly/mcp"
@@ -60,12 +61,26 @@ func (c *Client) answer(ctx context.Context, q mcp.InputRequest) (mcp.Raw, error
 	case mcp.MethodElicit:
 		return reply(ctx, q, c.elicit)
 	case mcp.MethodCreateMessage:
-		return reply(ctx, q, c.opts.Sample)
+		return reply(ctx, q, c.sample)
 	}
-	return reply(ctx, q, func(ctx context.Context, _ struct{}) (mcp.ListRootsResult, error) {
-		roots, err := c.opts.Roots(ctx)
-		return mcp.ListRootsResult{Roots: roots}, err
-	})
+	return reply(ctx, q, c.roots)
+}
+
+func (c *Client) sample(ctx context.Context, q mcp.CreateMessageParams) (mcp.CreateMessageResult, error) {
+	if err := q.Check(); err != nil {
+		return mcp.CreateMessageResult{}, fmt.Errorf("%w: %w", ErrInvalidResult, err)
+	}
+	return c.opts.Sample(ctx, q)
+}
+
+func (c *Client) roots(ctx context.Context, _ struct{}) (mcp.ListRootsResult, error) {
+	roots, err := c.opts.Roots(ctx)
+	for _, root := range roots {
+		if err == nil && !fileuri.Plain(root.URI) {
+			err = fmt.Errorf(`the root %.200q must be a file URI without ".."`, root.URI)
+		}
+	}
+	return mcp.ListRootsResult{Roots: roots}, err
 }
 
 func reply[Params, Answer any](ctx context.Context, q mcp.InputRequest, ask func(context.Context, Params) (Answer, error)) (mcp.Raw, error) {
@@ -81,8 +96,15 @@ func reply[Params, Answer any](ctx context.Context, q mcp.InputRequest, ask func
 }
 
 func (c *Client) elicit(ctx context.Context, q mcp.ElicitParams) (answer mcp.ElicitResult, err error) {
+	var form *schema.Schema
 	switch q.Mode {
 	case mcp.ElicitForm, "":
+		if len(q.Schema) == 0 {
+			q.Schema = mcp.Raw(`{"type":"object","properties":{}}`)
+		}
+		if form, err = schema.Compile(q.Schema); err != nil {
+			return answer, fmt.Errorf("%w: the form cannot be shown: %w", ErrInvalidResult, err)
+		}
 		answer, err = c.opts.Form(ctx, q)
 	case mcp.ElicitURL:
 		if u, err := url.Parse(q.URL); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" {
@@ -99,7 +121,7 @@ func (c *Client) elicit(ctx context.Context, q mcp.ElicitParams) (answer mcp.Eli
 	case answer.Action != mcp.ElicitAccept:
 		err = errors.New("the answer's action must be accept, decline or cancel")
 	case q.Mode != mcp.ElicitURL:
-		if answer.Content, err = fillIn(q.Schema, answer.Content); err != nil {
+		if answer.Content, err = fillIn(form, answer.Content); err != nil {
 			err = fmt.Errorf("the answer does not fit the form: %w", err)
 		}
 	}
@@ -107,14 +129,14 @@ func (c *Client) elicit(ctx context.Context, q mcp.ElicitParams) (answer mcp.Eli
 }
 
 // fillIn adds a form's defaults to its values, and checks them.
-func fillIn(form, content mcp.Raw) (mcp.Raw, error) {
+func fillIn(form *schema.Schema, content mcp.Raw) (mcp.Raw, error) {
 	var values mcp.Object
 	if len(content) > 0 {
 		if err := values.UnmarshalJSON(content); err != nil {
 			return nil, err
 		}
 	}
-	root, _ := mcp.ParseObject(form) // a form that we cannot read is the server's to check
+	root, _ := mcp.ParseObject(form.JSON())
 	fields, _ := mcp.ParseObject(root.Get("properties"))
 	for _, field := range fields {
 		rules, _ := mcp.ParseObject(field.Value)
@@ -123,8 +145,5 @@ func fillIn(form, content mcp.Raw) (mcp.Raw, error) {
 		}
 	}
 	content = values.Raw()
-	if compiled, err := schema.Compile(form); err == nil {
-		return content, compiled.Validate(content)
-	}
-	return content, nil
+	return content, form.Validate(content)
 }

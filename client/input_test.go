@@ -79,6 +79,8 @@ func TestACallEndsAtAQuestionThatCannotBeAnswered(t *testing.T) {
 		"does not fit the form": {asking(`"q":`+form, ""), client.Options{Form: accept(`{"name":1}`)}},
 		"not an http or https":  {asking(`"q":{"method":"elicitation/create","params":{"mode":"url","url":"javascript:x()"}}`, ""), client.Options{URL: consent}},
 		"unknown mode":          {asking(`"q":{"method":"elicitation/create","params":{"mode":"voice"}}`, ""), client.Options{Form: failing}},
+		"is not supported":      {asking(`"q":{"method":"elicitation/create","params":{"requestedSchema":{"$schema":"urn:example:dialect"}}}`, ""), client.Options{Form: failing}},
+		"has no result":         {asking(`"q":{"method":"sampling/createMessage","params":{"messages":[{"role":"assistant","content":{"type":"tool_use","id":"a"}}]}}`, ""), client.Options{Sample: sample}},
 		"not a question":        {asking(`"q":{"method":"ping"}`, ""), client.Options{}},
 		"neither questions nor": {asking("", ""), client.Options{}},
 	} {
@@ -86,6 +88,15 @@ func TestACallEndsAtAQuestionThatCannotBeAnswered(t *testing.T) {
 		_, err := client.New(s, &c.opts).CallTool(t.Context(), "t", nil)
 		expectError(t, err, nil, fault)
 		expect(t, fault+": requests", len(s.requests(mcp.MethodCallTool)), 1)
+	}
+}
+
+func TestARootIsAFileURIThatDoesNotClimb(t *testing.T) {
+	for uri, valid := range map[string]bool{"file:///srv/a..b": true, "/srv": false, "https://a.example/": false, "file:///srv/%2e%2e/etc": false} {
+		_, err := client.New(play(mcp.MethodCallTool, asking(`"r":{"method":"roots/list"}`, ""), done), &client.Options{
+			Roots: func(context.Context) ([]mcp.Root, error) { return []mcp.Root{{URI: uri}}, nil },
+		}).CallTool(t.Context(), "t", nil)
+		expect(t, uri+" is sent", err == nil, valid)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -15,6 +16,9 @@ import (
 
 // maxPages ends a list whose cursors never repeat and never run out.
 const maxPages = 10_000
+
+// maxRetraced is how many bytes into a list it can still be started again.
+const maxRetraced = 32 << 20
 
 // Tools yields the server's tools, reading pages as they are needed. An error
 // is the last thing yielded, here and in the other lists.
@@ -87,39 +91,72 @@ func items[T any](ctx context.Context, c *Client, method string, note func([]T))
 	}
 }
 
-// pages calls each with the array of every page in turn.
+// pages calls each with the array of every page in turn. If a cursor has gone
+// out of date it starts again, once, leaving out the items that each has had.
 func (c *Client) pages(ctx context.Context, method string, each func(array mcp.Raw) (more bool, err error)) error {
 	list, ok := mcp.ListOf(method)
 	if !ok {
 		return fmt.Errorf("%q does not read a list", method)
 	}
-	req := mcp.Request{Method: method}
+	var earlier []mcp.Raw
+	size := 0
+	refused, err := c.walk(ctx, list, func(array mcp.Raw) (bool, error) {
+		if size += len(array); size <= maxRetraced {
+			earlier = append(earlier, array)
+		}
+		return each(array)
+	})
+	if !refused || size > maxRetraced {
+		return err
+	}
+	keyOf := func(item mcp.Raw) string {
+		members, _ := mcp.ParseObject(item)
+		return members.Text(list.Key)
+	}
+	had := map[string]bool{}
+	for _, array := range earlier {
+		items, _ := scan.Elements(array) // each has decoded it
+		for _, item := range items {
+			had[keyOf(item)] = true
+		}
+	}
+	_, err = c.walk(ctx, list, func(array mcp.Raw) (bool, error) {
+		if items, err := scan.Elements(array); err == nil {
+			array = scan.Array(slices.DeleteFunc(items, func(item mcp.Raw) bool { return had[keyOf(item)] }))
+		}
+		return each(array)
+	})
+	return err
+}
+
+// walk reads a list from its start, and reports whether the server refused a cursor.
+func (c *Client) walk(ctx context.Context, list mcp.List, each func(array mcp.Raw) (more bool, err error)) (refused bool, _ error) {
+	req := mcp.Request{Method: list.Method}
 	for seen := map[[sha256.Size]byte]bool{}; len(seen) < maxPages; {
 		res, err := c.Do(ctx, req)
 		if err != nil {
-			if len(seen) > 0 && mcp.CodeOf(err) == mcp.CodeInvalidParams {
-				// The cursor came from a page that is out of date.
-				c.next.Invalidate(mcp.Notification{Method: list.Changed})
+			if refused = len(seen) > 0 && mcp.CodeOf(err) == mcp.CodeInvalidParams; refused {
+				c.next.Invalidate(mcp.Notification{Method: list.Changed}) // the page that it came from is out of date
 			}
-			return err
+			return refused, err
 		}
 		array := res.Members.Get(list.Member)
 		if array == nil {
-			return invalidResult(method, fmt.Errorf("%q is missing", list.Member))
+			return false, invalidResult(list.Method, fmt.Errorf("%q is missing", list.Member))
 		}
 		if more, err := each(array); !more {
-			return err
+			return false, err
 		}
 		cursor := res.Members.Get("nextCursor")
 		if cursor == nil || cursor.Kind() == 'n' {
-			return nil
+			return false, nil
 		}
 		mark := sha256.Sum256(cursor)
 		if seen[mark] {
-			return invalidResult(method, errors.New("the server repeats a cursor, so its list would never end"))
+			return false, invalidResult(list.Method, errors.New("the server repeats a cursor, so its list would never end"))
 		}
 		seen[mark] = true
 		req.Params = mcp.Object{{Name: "cursor", Value: cursor}}
 	}
-	return invalidResult(method, fmt.Errorf("the list has more than %d pages", maxPages))
+	return false, invalidResult(list.Method, fmt.Errorf("the list has more than %d pages", maxPages))
 }

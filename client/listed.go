@@ -61,18 +61,24 @@ func safeToRepeat(hints *mcp.ToolAnnotations) bool {
 	return hints != nil && (hints.ReadOnly || hints.Idempotent)
 }
 
-// check passes any output of a tool whose schema is unknown, or cannot be
-// compiled, as one that refers to the network cannot.
+// check passes any output of a tool whose schema is unknown, and none of one
+// whose schema cannot be compiled, as one that refers to the network cannot.
 func (l *listedTools) check(name string, output mcp.Raw) error {
 	tool, _ := l.get(name)
 	if tool.compiled == nil {
 		return nil
 	}
-	if output == nil {
-		return errors.New("structuredContent is missing")
+	compiled, err := tool.compiled()
+	switch {
+	case err != nil:
+		return fmt.Errorf("cannot be checked: %w", err)
+	case output == nil:
+		err = errors.New("structuredContent is missing")
+	default:
+		err = compiled.Validate(output)
 	}
-	if compiled, err := tool.compiled(); err == nil {
-		return compiled.Validate(output)
+	if err != nil {
+		return fmt.Errorf("breaks its schema: %w", err)
 	}
 	return nil
 }
@@ -89,7 +95,7 @@ func (c *Client) checkOutput(ctx context.Context, req *mcp.Request, res mcp.Resu
 	c.next.Invalidate(mcp.Notification{Method: mcp.NotifyToolsChanged})
 	_, _ = c.Tool(ctx, req.Name) // failing that, the old schema stands
 	if err := c.listed.check(req.Name, output); err != nil {
-		return fmt.Errorf("%w: tool %q ran, but its output breaks its schema: %w", ErrInvalidResult, req.Name, err)
+		return fmt.Errorf("%w: tool %q ran, but its output %w", ErrInvalidResult, req.Name, err)
 	}
 	return nil
 }

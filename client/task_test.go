@@ -106,3 +106,20 @@ func TestADetachedTaskIsPickedUpByAnotherClient(t *testing.T) {
 		t.Errorf("an immediate answer gave %q, %v, %v", id, res, err)
 	}
 }
+
+func TestATaskIsReadHoweverItSpellsTimes(t *testing.T) {
+	at := time.Date(2026, 7, 28, 10, 30, 0, 0, time.UTC)
+	for stamp, want := range map[string]time.Time{
+		"2026-07-28T10:30:00Z": at, "2026-07-28T10:30:00.000000": at, "2026-07-28T12:30:00+0200": at, "2026-07-28T12:30:00+02": at, "2026-W31-2": {},
+	} {
+		c := client.New(play(mcp.MethodGetTask, `{"taskId":"x","status":"completed","createdAt":"`+stamp+`","lastUpdatedAt":"`+stamp+
+			`","ttlMs":60000.0,"pollIntervalMs":5e2,"result":`+done+`}`), nil)
+		if _, err := c.Wait(t.Context(), "x"); err != nil {
+			t.Fatalf("%s: %v", stamp, err)
+		}
+		task, _ := c.Task(t.Context(), "x")
+		if !task.CreatedAt.Equal(want) || !task.LastUpdatedAt.Equal(want) || *task.TTLMs != 60000 || task.PollIntervalMs != 500 {
+			t.Errorf("%s: got %+v", stamp, task)
+		}
+	}
+}

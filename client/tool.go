@@ -14,7 +14,8 @@ import (
 // such as a struct, a map or an [mcp.Raw], or nil for none.
 //
 // A tool's own failure is a result with IsError set, not an error. If the tool
-// has been listed and its output breaks its schema, the result comes with [ErrInvalidResult].
+// has been listed and its output breaks its schema, or that schema cannot be
+// used, the result comes with [ErrInvalidResult].
 // An error with [mcp.CodeOutcomeUnknown] means that the tool may have run.
 func (c *Client) CallTool(ctx context.Context, name string, arguments any) (*mcp.CallToolResult, error) {
 	raw, err := encodeArguments(arguments)

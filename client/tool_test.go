@@ -85,7 +85,8 @@ func TestOutputIsCheckedAgainstAListedSchema(t *testing.T) {
 		"is missing":              {[]any{number}, done, "structuredContent is missing"},
 		"a tool error":            {[]any{number}, `{"content":[],"isError":true}`, ""},
 		"the schema changed":      {[]any{number, listing(`{"type":"object"}`)}, text, ""},
-		"the schema is elsewhere": {[]any{listing(`{"$ref":"urn:example:absent"}`)}, text, ""},
+		"the schema is elsewhere": {[]any{listing(`{"$ref":"urn:example:absent"}`)}, text, "never fetched"},
+		"an unknown dialect":      {[]any{listing(`{"$schema":"urn:example:dialect"}`)}, text, "is not supported"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cl := client.New(play(mcp.MethodListTools, c.lists...).and(mcp.MethodCallTool, c.result), nil)
