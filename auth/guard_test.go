@@ -206,6 +206,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"public URL":               {Issuer: issuerURL},
 		"must use https":           {Issuer: "http://login.test", PublicURL: publicURL},
 		"is not one scope":         {Issuer: issuerURL, PublicURL: publicURL, Scopes: []string{"read write"}},
+		"offline_access":           {Issuer: issuerURL, PublicURL: publicURL, Scopes: []string{"read", "offline_access"}},
 		"an audience is empty":     {Issuer: issuerURL, PublicURL: publicURL, Audiences: []string{""}},
 		`"ci" is empty`:            {APIKeys: map[string]string{"ci": " "}},
 		`"a" and "b" are the same`: {APIKeys: map[string]string{"a": "planted", "b": "planted"}},

@@ -79,6 +79,9 @@ func (o *Options) check() error {
 	if slices.Contains(o.Audiences, "") {
 		return errors.New("an audience is empty")
 	}
+	if slices.Contains(slices.Concat(o.Scopes, o.RequiredScopes), "offline_access") {
+		return errors.New(`leave out the scope "offline_access": it is the issuer's, and a client that wants a refresh token asks for it itself`)
+	}
 	for _, scope := range slices.Concat(o.Scopes, o.RequiredScopes, slices.Collect(maps.Keys(o.ImpliedScopes))) {
 		if !discovery.ValidScope(scope) {
 			return fmt.Errorf("%q is not one scope: a scope is ASCII, without spaces or quotes", scope)

@@ -89,7 +89,11 @@ func newNetwork(server *url.URL, base *http.Transport, resolver Resolver) *netwo
 	}
 	if n.dial == nil {
 		n.dial = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
-		n.base.ForceAttemptHTTP2 = n.base.ForceAttemptHTTP2 || base.TLSClientConfig == nil
+	}
+	// Clone has made base settle on its protocols. If it offers HTTP/2 so do the
+	// copies, and net/http would stop them speaking it for having a dialler.
+	if config := base.TLSClientConfig; config != nil && slices.Contains(config.NextProtos, "h2") {
+		n.base.ForceAttemptHTTP2, n.guarded.ForceAttemptHTTP2 = true, true
 	}
 	n.base.DialContext = n.dialAndNote
 	n.guarded.DialContext, n.guarded.DialTLSContext = n.dialChecked, nil

@@ -227,3 +227,27 @@ func TestHeldTokenCostsFewAllocations(t *testing.T) {
 		t.Errorf("%v allocations more than a plain request", extra)
 	}
 }
+
+// A plain Transport offers HTTP/2 in its TLS settings, and a copy with another dialler must still speak it.
+func TestAPlainBaseReachesAServerThatSpeaksHTTP2(t *testing.T) {
+	site := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	site.EnableHTTP2 = true
+	site.StartTLS()
+	defer site.Close()
+	base := &http.Transport{}
+	base.CloseIdleConnections() // makes those settings
+	base.TLSClientConfig.RootCAs = site.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	transport, err := oauth.New(site.URL, &oauth.Options{Base: base})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer transport.CloseIdleConnections()
+	resp, err := transport.Client().Get(site.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if resp.ProtoMajor != 2 {
+		t.Errorf("spoke %s", resp.Proto)
+	}
+}
