@@ -37,6 +37,7 @@ func (a *app) callCommand() *cobra.Command {
 }
 
 func (v *visit) call(ctx context.Context, name string, settings []setting, detach bool) error {
+	v.subject = name
 	tool, err := v.findTool(ctx, name)
 	if err != nil {
 		return err

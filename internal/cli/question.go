@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/mayfly/mayfly/internal/config"
+	"github.com/mayfly/mayfly/internal/redact"
 	"github.com/mayfly/mayfly/internal/schema"
 	"github.com/mayfly/mayfly/mcp"
 )
@@ -125,11 +127,20 @@ func (v *visit) askURL(ctx context.Context, q mcp.ElicitParams) (mcp.ElicitActio
 }
 
 func (v *visit) showQuestion(message string) {
-	asker := "The server"
-	if page, _ := url.Parse(v.target.url); page.Host != "" {
-		asker = page.Host
-	} else if v.target.command != nil {
-		asker = v.target.command[0]
+	v.stderr.linef("%s %s", v.stderr.paint(bold, oneLine(v.asker())+" asks:"), message)
+}
+
+// asker names the server by what the user typed, not by what it says of itself.
+func (v *visit) asker() string {
+	switch page, _ := url.Parse(v.target.url); {
+	case page.Host != "":
+		return page.Host
+	case v.target.command != nil: // the program alone is often just npx
+		var masker redact.Masker
+		masker.SetSecrets(config.SecretsOf(config.Server{Args: v.target.command[1:]})...)
+		return masker.Mask(strings.Join(v.target.command, " "))
+	case v.subject != "":
+		return "The server behind " + v.subject
 	}
-	v.stderr.linef("%s %s", v.stderr.paint(bold, asker+" asks:"), message)
+	return "The task's server"
 }

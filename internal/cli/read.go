@@ -30,6 +30,7 @@ func (a *app) readCommand() *cobra.Command {
 }
 
 func (v *visit) read(ctx context.Context, uri string, raw bool) error {
+	v.subject = uri
 	res, err := v.Do(ctx, mcp.Request{Method: mcp.MethodReadResource, Name: uri})
 	if err != nil {
 		return v.suggestFrom(ctx, mcp.MethodListResources, err, uri)
@@ -80,6 +81,7 @@ func (a *app) promptCommand() *cobra.Command {
 }
 
 func (v *visit) prompt(ctx context.Context, name string, arguments mcp.Object) error {
+	v.subject = name
 	res, err := v.Do(ctx, mcp.Request{Method: mcp.MethodGetPrompt, Name: name, Arguments: arguments.Raw()})
 	if err != nil {
 		return v.suggestFrom(ctx, mcp.MethodListPrompts, err, name)

@@ -19,6 +19,7 @@ type visit struct {
 	*app
 	*client.Client // set while the command's work runs
 	target         target
+	subject        string // the tool, prompt or resource that is asked for
 	interrupt      func()
 
 	json     bool
