@@ -11,6 +11,7 @@ import (
 
 	"github.com/mayfly/mayfly/internal/config"
 	"github.com/mayfly/mayfly/internal/host"
+	"github.com/mayfly/mayfly/internal/port"
 )
 
 // ports are the sockets that are listened on.
@@ -27,7 +28,7 @@ func openPorts(s *settings) (_ *ports, err error) {
 		return nil, UsageError{err}
 	}
 	// Another port would not do: clients would reach whatever holds this one.
-	if p.public, err = net.Listen("tcp", s.Listen); err != nil {
+	if p.public, err = port.Listen(s.Listen); err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	if s.Admin == adminOff || s.Admin == "" && host.Serverless() {
