@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mayfly/mayfly/internal/host"
 	"github.com/mayfly/mayfly/internal/hub"
 	"github.com/mayfly/mayfly/internal/wire"
 	"github.com/mayfly/mayfly/mcp"
@@ -23,7 +24,7 @@ func (g *Gateway) listen(ctx context.Context, v *view, only *server, req *mcp.Re
 		return mcp.Result{}, errNeedsTasks()
 	}
 	l := &listener{Listener: hub.NewListener(), caller: mcp.CallerFrom(ctx), values: ctx}
-	l.agreed = mcp.Filter{ToolsChanged: asked.ToolsChanged, PromptsChanged: asked.PromptsChanged, ResourcesChanged: asked.ResourcesChanged}
+	l.agreed = listsThatChange(ctx, only, asked, req.Meta)
 	if only != nil {
 		l.server = only.name
 	}
@@ -51,6 +52,27 @@ func (g *Gateway) listen(ctx context.Context, v *view, only *server, req *mcp.Re
 		}
 	}
 	return l.Serve(ctx, req, agreed)
+}
+
+// listsThatChange returns those of the lists that are asked about whose changes discovery promises.
+func listsThatChange(ctx context.Context, only *server, asked mcp.Filter, meta mcp.RequestMeta) mcp.Filter {
+	lists := mcp.Filter{ToolsChanged: asked.ToolsChanged, PromptsChanged: asked.PromptsChanged, ResourcesChanged: asked.ResourcesChanged}
+	if host.Serverless() && only == nil {
+		return mcp.Filter{}
+	}
+	if only == nil || !only.access(ctx).reaches() || !lists.PromptsChanged && !lists.ResourcesChanged && !host.Serverless() {
+		return lists
+	}
+	ctx, cancel := context.WithTimeout(ctx, only.backend.listTimeout())
+	defer cancel()
+	found, err := only.offers(ctx, meta)
+	if err != nil { // it may have any of them when it is back
+		return lists
+	}
+	if found.Capabilities.Tools == nil { // some servers have tools without saying so
+		found.Capabilities.Tools = &mcp.ListCapability{ListChanged: !host.Serverless()}
+	}
+	return found.Capabilities.Honoured(lists)
 }
 
 // A feed is the part of a client's stream that one upstream supplies.
@@ -152,10 +174,15 @@ func (f *feed) pass(ctx context.Context, l *listener, n mcp.Notification) {
 	n.Meta = n.Meta.Without(mcp.MetaSubscriptionID)
 	switch uri, task := n.Params.Text("uri"), f.tasks[n.Params.Text("taskId")]; {
 	case s == nil:
-	case n.Method == mcp.NotifyResourceUpdated && slices.Contains(f.resources, uri) && s.permit(ctx, kindResource, uri) == nil:
-		_ = l.Send(n) // it only queues
+	case n.Method == mcp.NotifyResourceUpdated && s.permit(ctx, kindResource, uri) == nil:
+		for whole := range hub.Wholes(uri) {
+			if slices.Contains(f.resources, whole) {
+				l.SendPart(whole, n)
+				break
+			}
+		}
 	case n.Method == mcp.NotifyTask && task != "":
 		n.Params = n.Params.With("taskId", mcp.Quote(task))
-		_ = l.Send(n)
+		_ = l.Send(n) // it only queues
 	}
 }

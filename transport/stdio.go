@@ -151,6 +151,9 @@ func (s *stdioServer) dispatch(line []byte) {
 }
 
 func (s *stdioServer) refuse(m *wire.Message, err error) {
+	if m.Method != "" && m.ID == "" && mcp.CodeOf(err) == mcp.CodeInvalidParams {
+		return // a notification gets no response, whatever its params
+	}
 	_ = s.out.Post(wire.Message{ID: m.ID, Error: mcp.AsError(err)}) // a client that is gone closes the input
 }
 

@@ -41,6 +41,11 @@ func TestStdioSaysNothingAboutACancelledRequest(t *testing.T) {
 	equal(t, "lines", strings.Count(out, "\n"), 2)
 }
 
+func TestStdioDoesNotAnswerANotificationWithBadParams(t *testing.T) {
+	t.Parallel()
+	equal(t, "output", pipeThrough(t, fixture.Modern(nil), `{"jsonrpc":"2.0","method":"notifications/cancelled","params":[1]}`), "")
+}
+
 func TestEndOfInputClosesListeners(t *testing.T) {
 	t.Parallel()
 	wantText(t, pipeThrough(t, fixture.Modern(nil), request("4", "subscriptions/listen", `"notifications":{"toolsListChanged":true}`)),

@@ -33,8 +33,11 @@ func (u *Upstream) lower(req *mcp.Request, m *wire.Message) (mcp.Result, error) 
 		err := mcp.ResourceNotFound(req.Name)
 		err.Message, err.Peer = m.Error.Message, true
 		return mcp.Result{}, err
+	case m.Error.Code <= mcp.CodeHeaderMismatch && m.Error.Code >= mcp.CodeUnsupportedVersion:
+		// The code was the server's own. A modern client would take it as leave to call again.
+		return mcp.Result{}, &mcp.Error{Code: mcp.CodeInternal, Message: m.Error.Message, Data: m.Error.Data, Peer: true}
 	default:
-		return mcp.Result{}, m.Error
+		return mcp.Result{}, wire.ModernError(m.Error)
 	}
 	res := mcp.Result{Members: m.Members.Without("resultType"), Meta: u.server}
 	if len(m.Meta) > 0 {

@@ -251,8 +251,10 @@ func (u *Upstream) Receive(m wire.Message, call *wire.Call) {
 	case m.Method == mcp.NotifyToolsChanged:
 		u.taskTools.outdate()
 		fallthrough
-	case m.Method == mcp.NotifyPromptsChanged, m.Method == mcp.NotifyResourcesChanged, m.Method == mcp.NotifyResourceUpdated:
+	case m.Method == mcp.NotifyPromptsChanged, m.Method == mcp.NotifyResourcesChanged:
 		u.changes.Publish(m.Notification())
+	case m.Method == mcp.NotifyResourceUpdated: // among several callers, one must not hear what was sent for another
+		u.changes.PublishUpdate(m.Notification(), u.opts.Shared)
 	case m.Method == "notifications/elicitation/complete", m.Method == "notifications/tasks/status": // no modern counterpart
 	case !u.opts.Shared:
 		u.mu.Lock()

@@ -77,10 +77,20 @@ func appendValue[T any](dst []byte, v *T) ([]byte, error) {
 // AppendResponse appends the modern response to a request: err if it is not nil, or else res.
 func AppendResponse(dst []byte, id mcp.ID, res mcp.Result, err error) []byte {
 	if err != nil {
-		return Message{ID: id, Error: mcp.AsError(err)}.Append(dst)
+		return Message{ID: id, Error: ModernError(mcp.AsError(err))}.Append(dst)
 	}
 	dst = appendHead(dst, id, res.Members.Size()+res.Meta.Size())
 	return append(res.AppendJSON(append(dst, `,"result":`...)), '}')
+}
+
+// ModernError returns e, or an internal error with its words if 2026-07-28
+// forbids its code: the old one for a missing resource, and reserved ones that it does not define.
+func ModernError(e *mcp.Error) *mcp.Error {
+	if e.Code == -32002 || e.Code < mcp.CodeUnsupportedVersion && e.Code >= -32099 {
+		e = new(*e)
+		e.Code = mcp.CodeInternal
+	}
+	return e
 }
 
 // AppendNotification appends n.
