@@ -21,6 +21,9 @@ func startGateway(t *testing.T, target ...string) string {
 }
 
 func TestServerThroughTheGateway(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs the suite four times")
+	}
 	testkit.NPM(t, ".bin/conformance")
 	for _, revision := range revisions {
 		t.Run(revision+"/URL", func(t *testing.T) { runServerSuite(t, revision, startGateway(t, startServer(t))) })

@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -52,7 +54,10 @@ func wholeCall(t testing.TB) func() {
 }
 
 func TestAWholeCallAllocatesLittle(t *testing.T) {
-	if got := testing.AllocsPerRun(500, wholeCall(t)); got > 50 { // 36, with the recorder; pools are less use under -race
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector allocates")
+	}
+	if got := testing.AllocsPerRun(500, wholeCall(t)); got > 40 { // the recorder's included
 		t.Errorf("%v allocations", got)
 	}
 }
