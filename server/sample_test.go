@@ -11,7 +11,7 @@ import (
 
 func sampling(params mcp.CreateMessageParams) (*server.Server, *mcp.Request) {
 	return withTool(func(ctx context.Context, _ none) (string, error) {
-		_, err := server.Sample(ctx, "say", params) //nolint:staticcheck // deprecated, and still supported
+		_, err := server.Sample(ctx, "say", params)
 		return "", err
 	})
 }
