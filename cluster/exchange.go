@@ -23,6 +23,8 @@ const (
 	maxCalls = 1 << 16
 	// credit is how many bytes of notifications an owner sends ahead of a slow client.
 	credit = 256 << 10
+	// replyRoom is for the large replies that an owner holds for one other replica.
+	replyRoom = 256 << 20
 )
 
 // An exchange holds a replica's links: one to each replica that it forwards

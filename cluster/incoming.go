@@ -15,6 +15,7 @@ import (
 type incoming struct {
 	*link
 	serve    serveFunc
+	room     *wire.Room
 	work     context.Context // the parent of every call's
 	stopWork context.CancelCauseFunc
 
@@ -36,7 +37,7 @@ type served struct {
 }
 
 func newIncoming(l *link, serve serveFunc) *incoming {
-	in := &incoming{link: l, serve: serve, calls: map[uint64]*served{}}
+	in := &incoming{link: l, serve: serve, room: wire.NewRoom(replyRoom), calls: map[uint64]*served{}}
 	in.work, in.stopWork = context.WithCancelCause(l.ctx)
 	l.deliver = in.take
 	return in
@@ -80,7 +81,12 @@ func (in *incoming) take(kind frameKind, id uint64, frame []byte) {
 }
 
 func (c *served) run(request []byte, overloaded bool) {
-	result, err := c.answer(request, overloaded)
+	share := c.in.room.Enter(c.ctx)
+	defer share.Close()
+	result, err := c.answer(share, request, overloaded)
+	if full := share.Hold(result.Members.Size()); full != nil {
+		result, err = mcp.Result{}, full
+	}
 	buffer := wire.NewBuffer()
 	defer buffer.Release()
 	if buffer.Bytes = appendReply(buffer.Bytes, result, err); len(buffer.Bytes) > maxMessage {
@@ -95,7 +101,7 @@ func (c *served) run(request []byte, overloaded bool) {
 	delete(c.in.calls, c.id)
 }
 
-func (c *served) answer(request []byte, overloaded bool) (mcp.Result, error) {
+func (c *served) answer(ctx context.Context, request []byte, overloaded bool) (mcp.Result, error) {
 	switch {
 	case overloaded:
 		return mcp.Result{}, mcp.Errorf(mcp.CodeOverloaded, "one replica serves at most %d requests for another", maxCalls)
@@ -106,7 +112,7 @@ func (c *served) answer(request []byte, overloaded bool) (mcp.Result, error) {
 	if err != nil {
 		return mcp.Result{}, err
 	}
-	result, err := c.in.serve(mcp.WithCaller(c.ctx, caller), key, req)
+	result, err := c.in.serve(mcp.WithCaller(ctx, caller), key, req)
 	if c.in.work.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, ErrClosed)) {
 		err = mcp.Errorf(mcp.CodeOutcomeUnknown, "the replica that owns this request's server shut down; the request may have run")
 	}

@@ -60,25 +60,15 @@ func (g *gateway) peakMiB() int {
 	return kib >> 10
 }
 
-// talker is a modern server whose tool "talk" says text, as JSON or as an event, with no limits of its own.
-func talker(t *testing.T, text string) http.Handler {
-	rest := fixture.Modern(nil)
-	endpoint := fixture.Serve(t, rest, nil)
+// talker is a modern server with no limits of its own. Its tool "talk" says text
+// as JSON, "stream" says it as an event, and "listen" takes whatever it is sent.
+func talker(text string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tool := r.Header.Get("Mcp-Name")
-		if tool == "" {
-			req, _ := http.NewRequestWithContext(r.Context(), r.Method, endpoint, r.Body)
-			req.Header = r.Header
-			if resp, err := once.Do(req); err == nil {
-				defer resp.Body.Close()
-				w.Header().Set("Content-Type", resp.Header.Get("Content-Type"))
-				_, _ = io.Copy(w, resp.Body)
-			}
-			return
-		}
 		_, _ = io.Copy(io.Discard, r.Body)
 		parts := []string{`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"`, text, `"}]}}`}
-		switch w.Header().Set("Content-Type", "application/json"); tool {
+		switch w.Header().Set("Content-Type", "application/json"); r.Header.Get("Mcp-Name") {
+		case "": // discovery and the list of tools
+			parts = []string{`{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{},"tools":[]}}`}
 		case "listen":
 			parts[1] = "came back"
 		case "stream":
@@ -103,7 +93,7 @@ func TestManyMessagesOfTheLargestSizeStayWithinAMemoryBound(t *testing.T) {
 	}
 	size, bufferedMiB := messageMiB<<20-2048, 8*messageMiB
 	text := strings.Repeat("x", size)
-	config := newConfig(t, obj{"web": obj{"url": fixture.Listen(t, talker(t, text))}, "kid": child(t, "legacy", nil)},
+	config := newConfig(t, obj{"web": obj{"url": fixture.Listen(t, talker(text))}, "kid": child(t, "legacy", nil)},
 		obj{"limits": obj{"messageSize": fmt.Sprint(messageMiB, "MiB"), "readTimeout": "5m"}})
 	for _, c := range []struct {
 		name, tool, arguments string

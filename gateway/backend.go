@@ -128,12 +128,32 @@ func (b *backend) serveAt(ctx context.Context, p place, req *mcp.Request) (mcp.R
 	in, err := b.acquire(p)
 	if err != nil {
 		if b.leased(p) && b.active.Err() == nil {
-			b.g.opts.Replicas.Release(b.key(p)) // another replica may have room
+			b.vacate(p) // another replica may have room
 		}
 		return mcp.Result{}, err
 	}
 	defer in.release()
+	if p.personal && b.leased(p) && !in.confirmed.Load() {
+		// Its predecessor may have given up the lease since this request asked. From now on none will.
+		owner, err := b.g.opts.Replicas.Claim(ctx, b.key(p))
+		if err == nil && owner != b.g.opts.Replicas.Self() {
+			b.drop(in)
+		}
+		if owner != b.g.opts.Replicas.Self() {
+			return mcp.Result{}, b.errMoving(err)
+		}
+		in.confirmed.Store(true)
+	}
 	return in.ServeMCP(ctx, req)
+}
+
+// vacate gives up the lease on a place, unless it has an instance again.
+func (b *backend) vacate(p place) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.instances[p] == nil {
+		b.g.opts.Replicas.Release(b.key(p))
+	}
 }
 
 // acquire returns the instance at a place, which is not stopped for idleness until it is released.

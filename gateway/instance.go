@@ -37,6 +37,7 @@ type instance struct {
 	users     atomic.Int64
 	usedAt    atomic.Int64 // Unix ms; later while an upstream's task may be running
 	connected atomic.Bool  // as far as is known
+	confirmed atomic.Bool  // its lease was seen to stand after it was made
 	problem   atomic.Pointer[error]
 	// values is the latest request's context, where credentials come from that.
 	values atomic.Pointer[context.Context]
@@ -245,8 +246,11 @@ func (in *instance) run() {
 	in.watch()
 	_ = in.conn.Close() // always nil
 	b := in.b
-	successor := b.g.view.Load().byName[b.name]
-	if b.leased(in.place) && (successor == nil || b.g.open.Err() != nil || successor.backend.existing(in.place) == nil) {
+	switch successor := b.g.view.Load().byName[b.name]; {
+	case !b.leased(in.place):
+	case successor == nil || b.g.open.Err() != nil || !successor.backend.leased(in.place):
 		b.g.opts.Replicas.Release(b.key(in.place))
+	default:
+		successor.backend.vacate(in.place)
 	}
 }

@@ -171,7 +171,7 @@ func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Reque
 	}
 	if b.leased(p) {
 		if owner, err := g.opts.Replicas.Claim(ctx, key); err != nil || owner != g.opts.Replicas.Self() {
-			return mcp.Result{}, mcp.Errorf(mcp.CodeUnavailable, "the server %q is moving to another replica", b.name).Because(err)
+			return mcp.Result{}, b.errMoving(err)
 		}
 	}
 	res, err := b.serveAt(ctx, p, req)
@@ -181,6 +181,10 @@ func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Reque
 		return res, &verdict
 	}
 	return res, err
+}
+
+func (b *backend) errMoving(cause error) error {
+	return mcp.Errorf(mcp.CodeUnavailable, "the server %q is moving to another replica", b.name).Because(cause)
 }
 
 // leaseLost stops an instance that another replica now runs.

@@ -49,7 +49,7 @@ var errReplied = errors.New("the request has been answered")
 type Reply struct {
 	w     http.ResponseWriter
 	pace  Pace
-	share share
+	share Share
 
 	mu        sync.Mutex
 	timer     *time.Timer // nil if the client takes no stream
@@ -60,7 +60,7 @@ type Reply struct {
 // NewReply starts the keep-alive clock, and returns the context to serve the
 // request in. Finish must be called before the HTTP handler returns.
 func NewReply(ctx context.Context, w http.ResponseWriter, r *http.Request, pace Pace) (context.Context, *Reply) {
-	reply := &Reply{w: w, pace: pace, share: share{Context: ctx, room: pace.Room}}
+	reply := &Reply{w: w, pace: pace, share: Share{Context: ctx, room: pace.Room}}
 	if AcceptsStream(r) {
 		reply.mu.Lock()
 		defer reply.mu.Unlock()
@@ -69,9 +69,8 @@ func NewReply(ctx context.Context, w http.ResponseWriter, r *http.Request, pace 
 	return &reply.share, reply
 }
 
-// Hold counts a response of some size against the Room until Finish. If it does
-// not fit, Hold returns the error to send in its place.
-func (r *Reply) Hold(size int) *mcp.Error { return r.share.hold(int64(size)) }
+// Hold is [Share.Hold] until Finish.
+func (r *Reply) Hold(size int) *mcp.Error { return r.share.Hold(size) }
 
 // AcceptsStream reports whether a client can take an event stream.
 func AcceptsStream(r *http.Request) bool {
@@ -143,7 +142,7 @@ func (r *Reply) stream(event []byte) error {
 // Finish sends the response, if there is one, and ends the reply. Status and
 // header apply only if the stream has not begun.
 func (r *Reply) Finish(status int, header http.Header, response []byte) {
-	defer r.share.close()
+	defer r.share.Close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.timer != nil {

@@ -30,8 +30,8 @@ type Room struct {
 // NewRoom returns a Room of size bytes.
 func NewRoom(size int64) *Room { return &Room{size: size} }
 
-// A share is what one request holds of a Room, and the context that it is served in.
-type share struct {
+// A Share is what one request holds of a Room, and the context that it is served in.
+type Share struct {
 	context.Context
 	room *Room
 	// A request with small replies never takes the Room's lock.
@@ -42,23 +42,27 @@ type share struct {
 	read int64 // the part of held that is of responses read to their end
 }
 
+// Enter returns the Share of a request that is served in ctx.
+func (r *Room) Enter(ctx context.Context) *Share { return &Share{Context: ctx, room: r} }
+
 type shareKey struct{}
 
-func (s *share) Value(key any) any {
+// Value implements [context.Context].
+func (s *Share) Value(key any) any {
 	if key == (shareKey{}) && s.room != nil {
 		return s
 	}
 	return s.Context.Value(key)
 }
 
-func (s *share) lock() (unlock func()) {
+func (s *Share) lock() (unlock func()) {
 	s.used.Store(true)
 	s.room.mu.Lock()
 	return s.room.mu.Unlock
 }
 
 // add changes what s holds, which is nothing once its request is answered. room.mu is held.
-func (s *share) add(n int64) {
+func (s *Share) add(n int64) {
 	r := s.room
 	if s.closed.Load() {
 		n = -s.held
@@ -70,9 +74,10 @@ func (s *share) add(n int64) {
 	}
 }
 
-// hold has s hold a whole response of size bytes.
-func (s *share) hold(size int64) *mcp.Error {
-	r := s.room
+// Hold counts a whole response of so many bytes until Close. If that does not fit,
+// it returns the error to send in its place.
+func (s *Share) Hold(bytes int) *mcp.Error {
+	r, size := s.room, int64(bytes)
 	if size <= FreeBytes || r == nil {
 		return nil
 	}
@@ -82,14 +87,15 @@ func (s *share) hold(size int64) *mcp.Error {
 	case more <= 0:
 	case r.used > s.held && r.used+more > 2*r.size:
 		return mcp.Errorf(mcp.CodeOutcomeUnknown,
-			"the request ran, but its reply of %s was dropped: too many large replies are waiting for their clients (limits.bufferedSize)", Size(size))
+			"the request ran, but its reply of %s was dropped: too many large replies are waiting to be sent (limits.bufferedSize)", Size(size))
 	default:
 		s.add(more)
 	}
 	return nil
 }
 
-func (s *share) close() {
+// Close gives back all that s holds.
+func (s *Share) Close() {
 	if s.closed.Store(true); s.used.Load() {
 		defer s.lock()()
 		s.add(0)
@@ -101,7 +107,7 @@ func Meter(ctx context.Context, resp *http.Response) {
 	if resp.ContentLength >= 0 && resp.ContentLength <= FreeBytes {
 		return
 	}
-	if s, ok := ctx.Value(shareKey{}).(*share); ok {
+	if s, ok := ctx.Value(shareKey{}).(*Share); ok {
 		resp.Body = &meter{ReadCloser: resp.Body, ctx: ctx, share: s}
 	}
 }
@@ -120,7 +126,7 @@ func PassedOn(body io.Reader) {
 type meter struct {
 	io.ReadCloser
 	ctx     context.Context
-	share   *share
+	share   *Share
 	read    int64
 	counted int64 // guarded by room.mu
 	closed  atomic.Bool
