@@ -1,7 +1,11 @@
 package transport_test
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -118,6 +122,31 @@ func TestLegacyStreamIsResumed(t *testing.T) {
 	t.Parallel()
 	conn := dial(t, fixture.Listen(t, &fixture.LegacyHTTP{Quirks: []string{"cut-streams"}})+"/mcp", nil)
 	equal(t, "text", fixture.Text(call(t, conn, "progress", `{"who":"me"}`)), "me")
+}
+
+func TestACancellationThatOvertakesItsLegacyRequestStillStopsIt(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	upstream, overtaken := &fixture.LegacyHTTP{}, make(chan struct{})
+	letThrough := sync.OnceFunc(func() { close(overtaken) })
+	conn := dial(t, fixture.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		switch {
+		case bytes.Contains(body, []byte(`"hang"`)):
+			cancel()
+			<-overtaken
+		case bytes.Contains(body, []byte(mcp.NotifyCancelled)):
+			defer letThrough()
+		}
+		upstream.ServeHTTP(w, r)
+	}))+"/mcp", nil)
+	if _, err := conn.ServeMCP(ctx, fixture.Call("hang", "{}")); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	testkit.Eventually(t, "the server stops the call", func() bool {
+		return fixture.StatsOf(t.Context(), t, conn, "stats").Counts["cancelled"] == 1
+	})
 }
 
 func TestEndpointOnAnotherOriginIsRefused(t *testing.T) {

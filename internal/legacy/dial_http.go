@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 	defaultRetry   = 500 * time.Millisecond
 	// streamOpensWithin bounds the wait for the GET stream, whose headers some servers hold back.
 	streamOpensWithin = 500 * time.Millisecond
+	// arrivesWithin bounds the wait for a sign that a request has arrived. A server that replies in JSON gives none.
+	arrivesWithin = time.Second
 )
 
 // A Remote is a session with a legacy server over HTTP.
@@ -36,6 +39,8 @@ type Remote struct {
 	session atomic.Pointer[string]
 	agreed  atomic.Bool // the version is negotiated
 	postURL *url.URL    // set on the HTTP+SSE transport only
+	// underWay has, by id, a channel for each request that may not have arrived. It is closed when that is over.
+	underWay sync.Map
 }
 
 func newRemote(ctx context.Context, remote *wire.Remote, opts Options) *Remote {
@@ -111,6 +116,7 @@ func (r *Remote) Request(ctx context.Context, call *wire.Call, m wire.Message) (
 		r.latest.Store(new(ctx))
 	}
 	detached, cancel := r.detach(ctx)
+	r.underWay.Store(m.ID, make(chan struct{}))
 	go func() {
 		defer cancel()
 		if err := r.exchange(detached, call, m); err != nil {
@@ -122,6 +128,9 @@ func (r *Remote) Request(ctx context.Context, call *wire.Call, m wire.Message) (
 
 func (r *Remote) exchange(ctx context.Context, call *wire.Call, m wire.Message) error {
 	resp, err := r.remote.Do(ctx, http.MethodPost, r.postURL, r.header(), m.Append(nil))
+	if arrived, ok := r.underWay.LoadAndDelete(m.ID); ok {
+		close(arrived.(chan struct{}))
+	}
 	if err != nil {
 		return err
 	}
@@ -255,8 +264,21 @@ func (r *Remote) receiveAll(events *sse.Reader) error {
 	}
 }
 
-// Post implements [Link].
+// Post implements [Link]. A cancellation travels on a connection of its own, and
+// is ignored if it overtakes its request, so one that may have is sent again.
 func (r *Remote) Post(m wire.Message) error {
+	arrived, early := r.underWay.Load(m.CancelledID())
+	if err := r.post(m); err != nil || !early {
+		return err
+	}
+	select {
+	case <-arrived.(chan struct{}):
+	case <-time.After(arrivesWithin):
+	}
+	return r.post(m)
+}
+
+func (r *Remote) post(m wire.Message) error {
 	ctx, cancel := r.detach(*r.latest.Load())
 	defer cancel()
 	defer time.AfterFunc(2*housekeepingTimeout, cancel).Stop()
