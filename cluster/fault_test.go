@@ -220,9 +220,10 @@ func TestNothingHangsWhileNATSIsDown(t *testing.T) {
 func TestStreamsMadeWhileAServerWasDownGetTheirThirdCopy(t *testing.T) {
 	t.Parallel()
 	servers := natstest.Start(t, 3)
-	servers.Servers[2].Kill()
+	down := servers.Follower()
+	down.Kill()
 	put(t, open(t, cluster.Options{URL: servers.URL}).Store(), "k", mcp.Record{Value: []byte("v")})
-	servers.Servers[2].Restart()
+	down.Restart()
 	servers.AwaitHealth()
 	testkit.Eventually(t, "a replica's start raises the copies", func() bool {
 		open(t, cluster.Options{URL: servers.URL, MaxBytes: 8 << 20}).Close()

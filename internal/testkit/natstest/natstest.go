@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/mayfly/mayfly/internal/testkit"
 )
 
@@ -71,16 +73,40 @@ func freeAddrs(t testing.TB, n int) (addrs []string) {
 	return addrs
 }
 
+var monitorClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
+
 // AwaitHealth waits until all servers, which must be running, have a leader and have caught up.
 func (c *Cluster) AwaitHealth() {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
 	for _, s := range c.Servers {
 		s.t.Helper()
 		testkit.Eventually(s.t, "NATS server "+s.Name+" is healthy", func() bool {
-			reply, err := client.Get("http://" + s.monitor + "/healthz")
+			reply, err := monitorClient.Get("http://" + s.monitor + "/healthz")
 			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
 		})
 	}
+}
+
+// Follower returns a server that does not lead the cluster. One that has only
+// just formed can take several elections to replace its first leader.
+func (c *Cluster) Follower() *Server {
+	first := c.Servers[0]
+	reply, err := monitorClient.Get("http://" + first.monitor + "/jsz")
+	if err != nil {
+		first.t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	var state struct {
+		Cluster struct {
+			Leader string `json:"leader"`
+		} `json:"meta_cluster"`
+	}
+	if err := json.UnmarshalRead(reply.Body, &state); err != nil || state.Cluster.Leader == "" {
+		first.t.Fatalf("NATS names no leader: %v", err)
+	}
+	if state.Cluster.Leader == first.Name {
+		return c.Servers[1]
+	}
+	return first
 }
 
 func (s *Server) launch() {
