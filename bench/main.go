@@ -23,7 +23,7 @@
 //	-profile DIR   write a CPU profile of each of Mayfly's programs under load,
 //	               the gateway too; use it with -rounds 1 and a longer -time
 //
-// A default run takes about five minutes, besides the first builds.
+// A default run takes about seven minutes, besides the first builds.
 // The exit status is 1 if a contender failed. A missed target is only reported.
 //
 // What is measured is data, in workloads.go and contenders.go; calls.go has the
@@ -57,8 +57,8 @@ func main() {
 	var o options
 	flag.TextVar(&o.run, "run", regexp.MustCompile(""), "run the workloads that match this `regexp`")
 	flag.TextVar(&o.only, "only", regexp.MustCompile(""), "run the contenders that match this `regexp`")
-	flag.DurationVar(&o.time, "time", 800*time.Millisecond, "the length of a round")
-	flag.IntVar(&o.rounds, "rounds", 3, "how many rounds each contender runs")
+	flag.DurationVar(&o.time, "time", 400*time.Millisecond, "the length of a round")
+	flag.IntVar(&o.rounds, "rounds", 7, "how many rounds each contender runs")
 	flag.IntVar(&o.listeners, "listeners", 10_000, "how many idle listeners to open")
 	flag.StringVar(&o.profile, "profile", "", "write CPU profiles of Mayfly's programs to this `folder`")
 	flag.BoolVar(&o.list, "list", false, "print the workloads and their contenders")

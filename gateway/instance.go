@@ -16,7 +16,6 @@ import (
 
 	"github.com/mayfly/mayfly/internal/cache"
 	"github.com/mayfly/mayfly/internal/paging"
-	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/telemetry"
 	"github.com/mayfly/mayfly/transport"
@@ -221,10 +220,10 @@ func (in *instance) fetch(ctx context.Context, req *mcp.Request) (mcp.Result, er
 		return mcp.Result{}, err
 	}
 	if all.Cut != "" {
-		in.b.logger.Warn("a list was cut short", "list", list.Method, "reason", all.Cut, "items", len(all.Items))
+		in.b.logger.Warn("a list was cut short", "list", list.Method, "reason", all.Cut, "items", len(all.Items()))
 		in.watcher.warning.Store(new(list.Method + " was cut short: " + all.Cut))
 	}
-	items, res := scan.Array(all.Items), all.First.WithCacheHint(all.Hint)
+	items, res := all.Array, all.First.WithCacheHint(all.Hint)
 	in.watcher.firstSight(list, items)
 	res.Members = res.Members.Without("nextCursor").With(list.Member, items)
 	return res, nil

@@ -40,7 +40,7 @@ func listed(ctx context.Context, t *testing.T, h mcp.Handler, method string) ([]
 		t.Error(err)
 	}
 	var names []string
-	for _, raw := range all.Items {
+	for _, raw := range all.Items() {
 		item, _ := mcp.ParseObject(raw)
 		names = append(names, item.Text(list.Key))
 	}

@@ -93,10 +93,8 @@ func (o Object) Without(names ...string) Object {
 // decides by those names must refuse such an object.
 func (o Object) Lookalike(names ...string) (string, bool) {
 	for _, m := range o {
-		for _, name := range names {
-			if m.Name != name && strings.EqualFold(m.Name, name) {
-				return m.Name, true
-			}
+		if !slices.Contains(names, m.Name) && slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(m.Name, name) }) {
+			return m.Name, true
 		}
 	}
 	return "", false

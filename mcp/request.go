@@ -45,7 +45,8 @@ type Request struct {
 	preparedFor Raw
 }
 
-// RequestMeta is a request's _meta.
+// RequestMeta is a request's _meta. What its pointers and maps lead to is
+// shared between requests: replace it, and never change it.
 type RequestMeta struct {
 	// ProtocolVersion is the revision that the client speaks. It is an older one
 	// than [Version] when the request was translated from that revision.

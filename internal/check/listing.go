@@ -45,7 +45,7 @@ func (s *server) readLists(ctx context.Context, h mcp.Handler) map[string]listin
 		if l.Listing, l.err = paging.All(ctx, h, list, mcp.RequestMeta{}); l.err == nil {
 			l.items = map[string]string{}
 		}
-		for _, item := range l.Items {
+		for _, item := range l.Items() {
 			name := object(item).Text(list.Key)
 			l.order, l.items[name] = append(l.order, name), canonical(item)
 		}
@@ -62,7 +62,7 @@ func (s *server) reread(ctx context.Context) []map[string]listing {
 	return s.rereads
 }
 
-func (s *server) tools() []mcp.Raw { return s.lists[mcp.MethodListTools].Items }
+func (s *server) tools() []mcp.Raw { return s.lists[mcp.MethodListTools].Items() }
 
 // canonical spells equal JSON alike.
 func canonical(value mcp.Raw) string {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -74,12 +75,17 @@ type service struct {
 	handler   mcp.Handler // the gateway, as clients reach it
 }
 
+// ballast is never touched, but counts as live. With a heap of only a few
+// megabytes, the collector would otherwise run every few hundred calls.
+const ballast = 6 << 20
+
 // Run serves until ctx ends or, with Stdio, the client leaves. It returns when
 // the work in flight has drained and every child process has gone.
 func Run(ctx context.Context, opts Options) error {
 	opts.Log.Mask = opts.Masker.Mask
 	s := &service{Options: opts, log: telemetry.NewLog(opts.Stderr, &opts.Log)}
 	defer func() { _ = within(flushLimit, s.log.Flush) }() // there is nowhere left to complain
+	defer runtime.KeepAlive(make([]byte, ballast))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	hangUps := catchHangUps()

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/mcp"
 )
@@ -135,9 +133,9 @@ func (m *Message) readMeta(meta *mcp.RequestMeta) error {
 		case mcp.MetaProtocolVersion:
 			meta.ProtocolVersion = scan.Text(member.Value)
 		case mcp.MetaClientCapabilities:
-			valid = string(member.Value) == "{}" || json.Unmarshal(member.Value, &meta.Capabilities, scan.Lenient) == nil
+			meta.Capabilities, valid = knownCapabilities.decode(member.Value)
 		case mcp.MetaClientInfo:
-			valid = json.Unmarshal(member.Value, &meta.ClientInfo, scan.Lenient) == nil
+			meta.ClientInfo, valid = knownClients.decode(member.Value)
 		case mcp.MetaLogLevel:
 			meta.LogLevel = mcp.LogLevel(scan.Text(member.Value))
 			valid = meta.LogLevel.Valid()

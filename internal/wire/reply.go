@@ -54,6 +54,8 @@ type Reply struct {
 	mu        sync.Mutex
 	timer     *time.Timer // nil if the client takes no stream
 	streaming bool
+	flushedAt time.Time
+	unflushed bool // the timer is set to flush
 	err       error
 }
 
@@ -64,7 +66,7 @@ func NewReply(ctx context.Context, w http.ResponseWriter, r *http.Request, pace 
 	if AcceptsStream(r) {
 		reply.mu.Lock()
 		defer reply.mu.Unlock()
-		reply.timer = time.AfterFunc(pace.KeepAlive, func() { _ = reply.KeepAlive() })
+		reply.timer = time.AfterFunc(pace.KeepAlive, reply.tick)
 	}
 	return &reply.share, reply
 }
@@ -83,7 +85,24 @@ func AcceptsStream(r *http.Request) bool {
 }
 
 // KeepAlive sends a comment, which opens the stream.
-func (r *Reply) KeepAlive() error { return r.stream([]byte(":\n\n")) }
+func (r *Reply) KeepAlive() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stream(comment, false)
+}
+
+var comment = []byte(":\n\n")
+
+// tick flushes the end of a burst, or else breaks a silence.
+func (r *Reply) tick() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	event := comment
+	if r.unflushed {
+		event = nil
+	}
+	_ = r.stream(event, false) // the next sender hears of it
+}
 
 // Streaming reports whether the stream has begun.
 func (r *Reply) Streaming() bool {
@@ -102,7 +121,9 @@ func (r *Reply) Post(m Message) error {
 	buf := NewBuffer()
 	defer buf.Release()
 	buf.Bytes = endEvent(m.Append(append(buf.Bytes, eventStart...)))
-	return r.stream(buf.Bytes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stream(buf.Bytes, m.Method == mcp.NotifyProgress || m.Method == mcp.NotifyLog)
 }
 
 const eventStart = "event: message\ndata: "
@@ -112,9 +133,11 @@ func endEvent(event []byte) []byte {
 	return append(event, "\n\n"...)
 }
 
-func (r *Reply) stream(event []byte) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// burst is how long after one flush an event that can wait is held back, to share the next.
+const burst = 2 * time.Millisecond
+
+// stream writes an event. r.mu is held.
+func (r *Reply) stream(event []byte, canWait bool) error {
 	if r.timer == nil {
 		return ErrNoStream
 	}
@@ -127,14 +150,23 @@ func (r *Reply) stream(event []byte) error {
 		h["Content-Type"], h["Cache-Control"], h["X-Accel-Buffering"] = []string{EventStream}, []string{"no-cache, no-transform"}, []string{"no"}
 	}
 	// A ResponseWriter that can neither flush nor set deadlines still gets every byte.
-	control := http.NewResponseController(r.w)
-	_ = control.SetWriteDeadline(time.Now().Add(r.pace.Write))
-	if _, r.err = r.w.Write(event); r.err == nil {
-		if err := control.Flush(); !errors.Is(err, http.ErrNotSupported) {
-			r.err = err
+	control, now := http.NewResponseController(r.w), time.Now()
+	_ = control.SetWriteDeadline(now.Add(r.pace.Write))
+	if _, r.err = r.w.Write(event); r.err != nil {
+		return r.err
+	}
+	if canWait && now.Sub(r.flushedAt) < burst {
+		if !r.unflushed {
+			r.unflushed = true
+			r.timer.Reset(burst)
 		}
+		return nil
+	}
+	if err := control.Flush(); !errors.Is(err, http.ErrNotSupported) {
+		r.err = err
 	}
 	_ = control.SetWriteDeadline(time.Time{})
+	r.flushedAt, r.unflushed = now, false
 	r.timer.Reset(r.pace.KeepAlive)
 	return r.err
 }

@@ -3,7 +3,9 @@ package wire_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -88,5 +90,23 @@ func TestLineOfExactlyTheLimitIsRead(t *testing.T) {
 	_, end := lines.Next()
 	if len(first) != limit || !errors.As(second, new(*wire.OversizeError)) || string(third) != "c" || !errors.Is(end, io.EOF) {
 		t.Errorf("got %d bytes, %v, %q, %v", len(first), second, third, end)
+	}
+}
+
+func TestEachOfManyClientsIsReadAsItself(t *testing.T) {
+	for i := range 4000 { // each twice, and more than are remembered
+		name := strconv.Itoa(i % 2000)
+		m, err := wire.Parser{}.Parse(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"m","params":{"_meta":{%q:{"name":%q},%[3]q:{"extensions":{%[2]q:{}}}}}}`,
+			mcp.MetaClientInfo, name, mcp.MetaClientCapabilities))
+		if err != nil {
+			t.Fatal(err)
+		}
+		req, err := m.Request()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if meta := req.Meta; meta.ClientInfo.Name != name || len(meta.Capabilities.Extensions) != 1 || meta.Capabilities.Extensions[name] == nil {
+			t.Fatalf("client %s was read as %+v with %+v", name, meta.ClientInfo, meta.Capabilities)
+		}
 	}
 }
