@@ -19,7 +19,7 @@ var (
 	// dullValue is too common in logs to mask merely because it came from a variable.
 	dullValue = regexp.MustCompile(`(?i)^(true|false|\d{1,5}|trace|debug|info|warn|warning|error|localhost|127\.0\.0\.1)$`)
 	anyURL    = regexp.MustCompile(`[A-Za-z][\w+.-]*://[^\s,]+`)
-	password  = regexp.MustCompile(`(?i)\b(?:password|pwd)=([^;&\s]+)`)
+	password  = regexp.MustCompile(`\b(?i:password|pwd)=([^;&\s]+)`)
 )
 
 // publicHeaders are those whose values any log may show.

@@ -53,7 +53,7 @@ func AppendRequest(dst []byte, req *mcp.Request) ([]byte, error) {
 
 func appendMeta(dst []byte, meta *mcp.RequestMeta) ([]byte, error) {
 	dst = append(dst, `{"`+mcp.MetaProtocolVersion+`":"`+mcp.Version+`"`...)
-	dst, err := appendValue(appendKey(dst, mcp.MetaClientCapabilities), &meta.Capabilities)
+	dst, err := appendValue(appendKey(dst, mcp.MetaClientCapabilities), new(meta.Capabilities)) // a copy, or the whole request would move to the heap
 	if err == nil && meta.ClientInfo != nil {
 		dst, err = appendValue(appendKey(dst, mcp.MetaClientInfo), meta.ClientInfo)
 	}
