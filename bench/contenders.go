@@ -99,11 +99,17 @@ func stdioServers() []contender {
 	return inGo(func(folder string) []program { return []program{{command: "${go:./bench/servers/" + folder + "}"}} })
 }
 
+func clientAndServer(folder, text string) []program {
+	client := program{command: "${go:./bench/clients/" + folder + "} -text text -url " + upstreamURL, data: map[string]string{"text": text}}
+	return []program{upstream("mayfly", ""), client}
+}
+
 func clients(text string) []contender {
-	return inGo(func(folder string) []program {
-		client := program{command: "${go:./bench/clients/" + folder + "} -text text -url " + upstreamURL, data: map[string]string{"text": text}}
-		return []program{upstream("mayfly", ""), client}
-	})
+	return inGo(func(folder string) []program { return clientAndServer(folder, text) })
+}
+
+func clientFloor() contender {
+	return contender{name: "net/http floor", role: reference, programs: clientAndServer("floor", word)}
 }
 
 func typeScript() contender {

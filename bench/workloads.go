@@ -55,7 +55,7 @@ func mainWorkloads(t texts) []workload {
 			targets: []target{atMostTimes(cpuEach, 1)},
 		}, {
 			name: "client/small", about: "The client's side of `echo` of one word, over HTTP. Mayfly's server answers from the other core.",
-			driver: asClient, contenders: clients(word), targets: less(2),
+			driver: asClient, contenders: append(clients(word), clientFloor()), targets: less(2),
 		}, {
 			name: "client/large", about: "The client's side of `echo` of 270 KB.",
 			driver: asClient, contenders: clients(t.large), targets: less(2),

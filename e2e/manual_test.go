@@ -20,7 +20,7 @@ import (
 )
 
 // notRun begins the commands that need what a test cannot have, or that run the tests themselves.
-var notRun = []string{"docker ", "aws ", "CGO_ENABLED=0 GOOS=linux", "go test ", "cd bench", "(cd interop && npm ci)", "nats-server ", "mayfly login --client-id "}
+var notRun = []string{"docker ", "aws ", "CGO_ENABLED=0 GOOS=linux", "go test ", "MAYFLY_TEST_FULL_SIZE=1 go test ", "cd bench", "(cd interop && npm ci)", "nats-server ", "mayfly login --client-id "}
 
 // manualServer has the tools that the manual's commands call.
 func manualServer(t *testing.T) string {
