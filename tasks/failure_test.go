@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"strings"
 	"sync"
@@ -72,7 +73,7 @@ func TestACutOffReplicaStopsBeforeAnotherContinuesItsTask(t *testing.T) {
 		pass(time.Minute)
 		want(t, a, id, "completed done for ada")
 		d.want(t, "one two stopped two")
-		if left := a.link.keys("tasks/@test/open/"); len(left) > 0 {
+		if left := a.link.keys("open/"); len(left) > 0 {
 			t.Errorf("the store still has %q", left)
 		}
 	})
@@ -243,5 +244,34 @@ func TestARecordOfFormat1IsStillRead(t *testing.T) {
 		want(t, a, id, "input_required 1-sign")
 		answer(t, a, id, mcp.Object{{Name: "1-sign", Value: mcp.Raw(`{"action":"accept"}`)}})
 		want(t, a, id, "completed kept for ada")
+	})
+}
+
+// A listingStore notes what it was last asked to list.
+type listingStore struct {
+	*link
+	prefix string
+}
+
+func (s *listingStore) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	s.prefix = prefix
+	return s.link.Keys(ctx, prefix)
+}
+
+func TestASweepPassesOverNoFinishedTask(t *testing.T) {
+	const name, indexed = "a server with a long name", 16 // bytes of a key, in package cluster's store
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld()
+		a := w.replica(t, name, tasks.Options{}, detached(nil, func(context.Context) (string, error) { return "done", nil }))
+		want(t, a, start(t, a, toolCall()), "completed done")
+		store := &listingStore{link: a.link}
+		m := tasks.New(tasks.Options{Store: store})
+		m.Extend(server.New(name, "1", nil))
+		if err := errors.Join(m.Recover(t.Context()), m.Shutdown(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		if read := w.keys(store.prefix[:indexed]); len(read) > 0 {
+			t.Errorf("listing %q reads %q", store.prefix, read)
+		}
 	})
 }

@@ -17,16 +17,18 @@ import (
 
 const recordFormat = 1
 
-// The keys of a space:
+// A space keeps one server's keys apart from another's:
 //
-//	task/ID          a record
-//	lease/OWNER      there while that replica is alive
-//	open/OWNER/ID    there while the task is unfinished, so that a sweep reads no records
+//	SPACE/task/ID          a record
+//	SPACE/lease/OWNER      there while that replica is alive
+//	open/SPACE/OWNER/ID    there while the task is unfinished, so that a sweep reads no records
+//
+// The last begins differently because a store may index only the start of a key.
 func spaceOf(server string) string { return "tasks/@" + url.PathEscape(server) + "/" }
 
 func (m *Manager) taskKey(id string) string        { return m.space + "task/" + id }
 func (m *Manager) leaseKey(owner string) string    { return m.space + "lease/" + owner }
-func (m *Manager) openPrefix() string              { return m.space + "open/" }
+func (m *Manager) openPrefix() string              { return "open/" + m.space }
 func (m *Manager) openKey(owner, id string) string { return m.openPrefix() + owner + "/" + id }
 
 // A record is a task as it is stored.
