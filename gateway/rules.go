@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"net/url"
-	"path"
 	"slices"
 	"strings"
 
@@ -97,27 +95,33 @@ func (a access) allows(k kind, name string) bool {
 	if a.unlimited {
 		return true
 	}
-	if k == kindResource {
+	if k == kindResource && a.namesResources() {
 		// The upstream may resolve the URI, so that must be allowed too.
-		if resolved := resolveURI(name); resolved != name && !a.decide(k, resolved) {
+		resolved, climbs := resolveURI(name)
+		if climbs || !a.grants(k, resolved, unescape) || a.denies(k, resolved, unescape) || a.denies(k, bareURI(name), unescape) {
 			return false
 		}
 	}
-	return a.decide(k, name)
+	return a.grants(k, name, asWritten) && !a.denies(k, name, asWritten)
 }
 
-func (a access) decide(k kind, name string) (allowed bool) {
-	for _, r := range a.rules {
-		switch {
-		case !r.Deny:
-			allowed = allowed || r.coversAll() || matchesAny(r.patterns(k), name)
-		case r.coversAll(), k == kindOther: // an unknown method might reach what is denied
-			return false
-		case slices.ContainsFunc(r.patterns(k), func(pattern string) bool { return matches(strings.ToLower(pattern), strings.ToLower(name)) }):
-			return false // some upstreams ignore case
-		}
-	}
-	return allowed
+func (a access) namesResources() bool {
+	return slices.ContainsFunc(a.rules, func(r *Rule) bool { return len(r.Resources) > 0 })
+}
+
+func asWritten(pattern string) string { return pattern }
+
+func (a access) grants(k kind, name string, read func(pattern string) string) bool {
+	fits := func(pattern string) bool { return matches(read(pattern), name) }
+	return slices.ContainsFunc(a.rules, func(r *Rule) bool { return !r.Deny && (r.coversAll() || slices.ContainsFunc(r.patterns(k), fits)) })
+}
+
+func (a access) denies(k kind, name string, read func(pattern string) string) bool {
+	fits := func(pattern string) bool { return matchesAnyCase(read(pattern), name) }
+	return slices.ContainsFunc(a.rules, func(r *Rule) bool {
+		// An unknown method might reach what is denied.
+		return r.Deny && (r.coversAll() || k == kindOther || slices.ContainsFunc(r.patterns(k), fits))
+	})
 }
 
 func (r *Rule) coversAll() bool { return len(r.Tools)+len(r.Prompts)+len(r.Resources) == 0 }
@@ -134,44 +138,10 @@ func (r *Rule) patterns(k kind) []string {
 	return nil
 }
 
-// resolveURI returns a URI as a server is likely to take it: without white
-// space that parsers drop, escapes, dot segments, doubled slashes, query or fragment.
-func resolveURI(uri string) string {
-	uri = strings.NewReplacer("\t", "", "\n", "", "\r", "").Replace(strings.TrimSpace(uri))
-	if end := strings.IndexAny(uri, "?#"); end >= 0 {
-		uri = uri[:end]
-	}
-	scheme, rest, _ := strings.Cut(uri, ":")
-	var decoded strings.Builder
-	for i := 0; i < len(rest); i++ { // one escape at a time, so that a broken one hides no other
-		if c, err := url.PathUnescape(rest[i:min(i+3, len(rest))]); rest[i] == '%' && err == nil {
-			decoded.WriteString(c)
-			i += 2
-		} else {
-			decoded.WriteByte(rest[i])
-		}
-	}
-	rest = strings.ReplaceAll(decoded.String(), `\`, "/")
-	start := scheme + ":"
-	if strings.EqualFold(scheme, "file") {
-		start, rest = "file://", "/"+strings.TrimPrefix(rest, "//localhost/")
-	} else if after, hierarchical := strings.CutPrefix(rest, "//"); hierarchical {
-		start, rest = start+"//", after
-	}
-	switch cleaned := path.Clean(rest); {
-	case rest == "":
-		return uri
-	case strings.HasSuffix(rest, "/") && cleaned != "/":
-		return start + cleaned + "/"
-	default:
-		return start + cleaned
-	}
-}
-
 // scopesFor returns the scopes that calling a tool takes.
 func (p *policy) scopesFor(own, joined string) (scopes []string) {
 	for pattern, needed := range p.scopes {
-		if matches(pattern, own) || matches(pattern, joined) {
+		if matchesAnyCase(pattern, own) || matchesAnyCase(pattern, joined) {
 			scopes = append(scopes, needed...)
 		}
 	}
@@ -181,6 +151,11 @@ func (p *policy) scopesFor(own, joined string) (scopes []string) {
 
 func matchesAny(patterns []string, text string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, text) })
+}
+
+// matchesAnyCase is for patterns that restrict, since some upstreams ignore case.
+func matchesAnyCase(pattern, text string) bool {
+	return matches(strings.ToLower(pattern), strings.ToLower(text))
 }
 
 // matches reports whether text fits a pattern in which * is any text, slashes included.

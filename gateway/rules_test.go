@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -75,12 +76,56 @@ func TestResourceRulesHoldHoweverAURIIsSpelt(t *testing.T) {
 	t.Parallel()
 	g := ruled(t, gateway.Rule{Resources: []string{"file:///public/*"}}, gateway.Rule{Deny: true, Resources: []string{"file:///public/secret"}})
 	ctx := gateway.WithServer(t.Context(), "old")
-	for _, uri := range []string{"file:///public/a%20b", "file:///public/x/../y", "file:///public/dir/"} {
+	for _, uri := range []string{"file:///public/a%20b", "file:///public/./y", "file:///public/dir/"} {
 		fixture.Must(ctx, t, g, read(uri))
 	}
-	for _, path := range []string{"../etc", "%2e%2E/etc", "..%2fetc", `..\etc`, "%zz/%2e%2e/%2e%2e/etc", ".\t./etc", "secret", "SECRET", "./secret", "/secret", "%73ecret", "secret?x", "secret#x", "secret?{"} {
+	for _, path := range []string{"../etc", "%2e%2E/etc", "..%2fetc", `..\etc`, "%zz/%2e%2e/%2e%2e/etc", ".\t./etc", "secret", "SECRET", "./secret", "/secret", "%73ecret", "secret?x", "secret#x", "secret?{", "secret/", "secret\x01"} {
 		fails(ctx, t, g, read("file:///public/"+path), mcp.CodeForbidden)
 	}
+}
+
+func TestDeniedResourceHasNoOtherSpelling(t *testing.T) {
+	t.Parallel()
+	spellings := map[string][]string{
+		"demo://host/a/secret": {
+			"demo://host/../a/secret", "demo://host/a//../secret", "demo://host/a/x%2fy/../secret",
+			"demo://@host/a/secret", "demo://me@host/a/secret", "demo://host:/a/secret", "\x01demo://host/a/secret",
+		},
+		"https://host/secret/*":  {"https://host:443/secret/x", "HTTPS:host/secret/x", `https:/\/host:0443\secret/x`},
+		"demo://host:81/secret":  {"demo://host:081/secret"},
+		"file:///secret":         {"file://LOCALHOST/secret", "file://127.0.0.1/secret", "file:/secret"},
+		"file:///my%20secrets/*": {"file:///my secrets/x", "file:///%6dy%20secrets/x"},
+		"urn:secret":             {"urn:%73ecret"},
+	}
+	g := ruled(t, gateway.Rule{}, gateway.Rule{Deny: true, Resources: slices.Collect(maps.Keys(spellings))})
+	ctx := gateway.WithServer(t.Context(), "old")
+	for pattern, uris := range spellings {
+		for _, uri := range append(uris, pattern) {
+			if _, err := g.ServeMCP(ctx, read(uri)); mcp.CodeOf(err) != mcp.CodeForbidden {
+				t.Errorf("%q got past the denial of %q: %v", uri, pattern, err)
+			}
+		}
+	}
+	for _, uri := range []string{"demo://me@host/a/other", "https://host:8443/secret/x", "https://host/secret", "file:///a..b/secret", "demo://[::1]/a", "plain"} {
+		fixture.Must(ctx, t, g, read(uri))
+	}
+}
+
+func TestAllowanceWrittenAsTheServerListsItAllows(t *testing.T) {
+	t.Parallel()
+	g := ruled(t, gateway.Rule{Resources: []string{"file:///my%20notes/*", "db://me@host:5432/*"}})
+	for _, uri := range []string{"file:///my%20notes/a", "db://me@host:5432/users"} {
+		fixture.Must(gateway.WithServer(t.Context(), "old"), t, g, read(uri))
+	}
+}
+
+func TestCompletionSuggestsNoDeniedResource(t *testing.T) {
+	t.Parallel()
+	g := ruled(t, gateway.Rule{}, gateway.Rule{Deny: true, Callers: []string{"a"}, Resources: []string{"mix://old/old"}})
+	req := complete(`{"type":"ref/resource","uri":"mix://old/{id}"}`)
+	wantText(t, reply(as(t, "a"), t, g, req), `"values":[]`)
+	wantText(t, reply(as(t, "b"), t, g, req), `"values":["old"]`)
+	wantText(t, reply(gateway.WithServer(as(t, "a"), "old"), t, g, complete(`{"type":"ref/resource","uri":"mix://other/{id}"}`)), `"values":["old"]`)
 }
 
 func TestRefusalReachesClientsOfBothEras(t *testing.T) {
@@ -107,6 +152,7 @@ func TestToolScopesApplyUnderEitherName(t *testing.T) {
 	g, writer := start(t, config, nil), mcp.WithCaller(t.Context(), mcp.Caller{Subject: "w", Scopes: []string{"write"}})
 	fails(gateway.WithServer(t.Context(), "old"), t, g, fixture.Call("echo", "{}"), mcp.CodeForbidden, "write")
 	fails(writer, t, g, fixture.Call("new__touch", "{}"), mcp.CodeForbidden, "admin")
+	fails(t.Context(), t, g, fixture.Call("old__ECHO", "{}"), mcp.CodeForbidden, "write")
 	fixture.Must(writer, t, g, fixture.Call("old__echo", "{}"))
 	fixture.Must(t.Context(), t, g, fixture.Call("new__echo", "{}"))
 }

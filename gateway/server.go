@@ -70,19 +70,13 @@ func (s *server) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result, er
 	if list, isList := mcp.ListOf(req.Method); isList {
 		return s.list(ctx, list, req)
 	}
-	var err error
 	switch req.Method {
 	case mcp.MethodDiscover:
 		return s.discover(ctx, req)
 	case mcp.MethodComplete:
-		var ref reference
-		if ref, err = referenceOf(req); err == nil {
-			err = s.permit(ctx, ref.kind, ref.name)
-		}
-	default:
-		err = s.permit(ctx, kindOther, req.Method)
+		return s.complete(ctx, req)
 	}
-	if err != nil {
+	if err := s.permit(ctx, kindOther, req.Method); err != nil {
 		return mcp.Result{}, err
 	}
 	res, _, err := s.backend.send(ctx, req, "")
@@ -166,27 +160,4 @@ func declareTasks(can *mcp.ServerCapabilities) {
 		can.Extensions = map[string]mcp.Raw{}
 	}
 	can.Extensions[mcp.ExtensionTasks] = mcp.Raw("{}")
-}
-
-// A reference is what a completion request is about.
-type reference struct {
-	kind    kind
-	name    string
-	members mcp.Object
-}
-
-func referenceOf(req *mcp.Request) (reference, error) {
-	members, _ := mcp.ParseObject(req.Params.Get("ref"))
-	_, ambiguous := members.Lookalike("type", "name", "uri")
-	switch mcp.ReferenceType(members.Text("type")) {
-	case mcp.RefPrompt:
-		if !ambiguous {
-			return reference{kindPrompt, members.Text("name"), members}, nil
-		}
-	case mcp.RefResource:
-		if !ambiguous {
-			return reference{kindResource, members.Text("uri"), members}, nil
-		}
-	}
-	return reference{}, mcp.Errorf(mcp.CodeInvalidParams, "params.ref must be a %s with a name or a %s with a uri", mcp.RefPrompt, mcp.RefResource)
 }
