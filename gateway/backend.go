@@ -105,14 +105,28 @@ func (b *backend) takesLocalRoots() bool {
 	return b.g.opts.LocalRoots && b.isStdio() && b.Dial.Legacy.Roots == nil
 }
 
-// learnEra connects the common instance, if it is not connected.
+// learnEra connects the common instance, if it is not connected. Its connection
+// follows a server that is replaced by one of the other era, so it is asked every time.
 func (b *backend) learnEra(ctx context.Context) error {
+	if in := b.common.Load(); in != nil && in.connected.Load() {
+		if status := in.conn.Status(); status.Connected {
+			b.noteEra(status.Legacy)
+			return nil
+		}
+		in.connected.Store(false)
+	}
 	in, err := b.acquire(place{})
 	if err != nil {
 		return err
 	}
 	defer in.release()
 	return in.connect(ctx)
+}
+
+func (b *backend) noteEra(legacy bool) {
+	if b.legacy.Load() != legacy {
+		b.legacy.Store(legacy)
+	}
 }
 
 func (b *backend) existing(p place) *instance {

@@ -139,7 +139,9 @@ func (in *instance) connect(ctx context.Context) error {
 	}
 	err := in.conn.Connect(ctx)
 	if in.note(ctx, err); err == nil {
-		in.b.legacy.Store(in.conn.Status().Legacy)
+		if status := in.conn.Status(); status.Connected && (!in.place.personal || in.b.isStdio() || in.b.PerCaller) {
+			in.b.noteEra(status.Legacy)
+		}
 		in.connected.Store(true)
 	}
 	return err

@@ -102,7 +102,7 @@ func (x *exchange) await(ctx context.Context, req *mcp.Request) (mcp.Result, err
 		switch {
 		case err != nil:
 			x.cancel()
-			return mcp.Result{}, err
+			return mcp.Result{}, x.task.failure(err)
 		case m.IsRequest():
 			if res, parked, err := x.park(ctx, req, m); parked || err != nil {
 				return res, err

@@ -64,6 +64,14 @@ func (t *taskPhase) requestID(call *wire.Call) mcp.ID {
 	return call.ID
 }
 
+// failure keeps a refusal of the second request from saying that the call did not run, and so having it made again.
+func (t *taskPhase) failure(err error) error {
+	if code := mcp.CodeOf(err); t.id == nil || code != mcp.CodeUnavailable && code != mcp.CodeOverloaded {
+		return err
+	}
+	return mcp.Errorf(mcp.CodeOutcomeUnknown, "the tool began, but its result cannot be fetched: %s", mcp.AsError(err).Message)
+}
+
 // followTask asks for the result of the task that m announces. It reports false if m is the outcome itself.
 func (x *exchange) followTask(ctx context.Context, m *wire.Message) bool {
 	defer x.task.pending.Store(false)
