@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -69,6 +70,9 @@ func (r *Reader) Next() (Event, error) {
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
+		if string(field) != "data" {
+			value = value[:min(int64(len(value)), r.limit)] // how much more was kept depends on how it arrived
+		}
 		switch string(field) {
 		case "data":
 			event.add(value, tail, r.limit)
@@ -97,10 +101,13 @@ func (e *Event) add(value, tail []byte, limit int64) {
 	case e.Tail == nil:
 		e.Data = append(append(e.Data, '\n'), value...)
 	}
-	if tail != nil {
+	switch {
+	case tail != nil:
 		e.Tail = tail
-	} else if e.Tail != nil || int64(len(e.Data)) > limit {
-		e.Tail = lastBytes(append(append(e.Tail, '\n'), lastBytes(value)...))
+	case e.Tail != nil:
+		e.Tail = lastBytes(slices.Concat(e.Tail, []byte("\n"), lastBytes(value)))
+	case int64(len(e.Data)) > limit:
+		e.Tail = lastBytes(e.Data)
 	}
 }
 

@@ -35,6 +35,8 @@ var streams = map[string]string{
 	"id: 1\n\nid: 2\nretry: soon\ndata: cut short\n":                  `id "1", retry 0s`,
 	"data: abc" + strings.Repeat(".", 9000) + "xyz\n\ndata: ok\n\n":   `too large "abc"…"xyz"; message "ok"; id "", retry 0s`,
 	"data: abc\n" + strings.Repeat("data: .\n", 99) + "data: xyz\n\n": `too large "abc"…"xyz"; id "", retry 0s`,
+	"data: abc" + strings.Repeat(".", 96) + "x\ndata: }\n\n":          `too large "abc"…"x\n}"; id "", retry 0s`,
+	"event: " + strings.Repeat("e", 200) + "\ndata:\n\n":              strings.Repeat("e", 100) + ` ""; id "", retry 0s`,
 }
 
 func TestEventsParseAsTheStandardSays(t *testing.T) {
