@@ -1,5 +1,13 @@
 package config
 
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mayfly/mayfly/internal/spelling"
+)
+
 func (r *reader) auth(v *value) *Auth {
 	a := new(Auth)
 	r.only(v, keys{
@@ -98,6 +106,8 @@ func (r *reader) rule(v *value) (rule Rule) {
 		if len(v.children) == 0 {
 			r.fail(v, `names nothing; for everything, write {"servers": ["*"]}`)
 		}
+		r.checkServers(v)
+		r.checkOwnNames(v, &rule)
 	}
 	r.noNulls(v)
 	r.only(v, keys{
@@ -111,6 +121,38 @@ func (r *reader) rule(v *value) (rule Rule) {
 		r.fail(v, `needs either "allow" or "deny"`)
 	}
 	return rule
+}
+
+// checkServers finds the names of servers that the file does not have. A
+// misspelt one in a denial would leave open what it was meant to close.
+func (r *reader) checkServers(effect *value) {
+	for _, item := range r.items(r.get(effect, "servers")) {
+		name := r.word(item)
+		if strings.Contains(name, "*") || slices.Contains(r.listed, name) {
+			continue
+		}
+		if nearest := spelling.Nearest(name, r.listed); nearest != "" && effect.name == "deny" {
+			r.fail(item, "names no server of this file, so it denies nothing; did you mean %q?", nearest)
+		}
+		r.warn(item, "names no server of this file")
+	}
+}
+
+// hashedPrefix ends the part of a joined name that stands for a server with an awkward name.
+var hashedPrefix = regexp.MustCompile(`(?:^|_)[0-9a-f]{8}$`)
+
+// checkOwnNames refuses SERVER__NAME, which is what clients see but no rule ever matches.
+// Under other "servers" it may be the own name of a tool of another gateway.
+func (r *reader) checkOwnNames(effect *value, rule *Rule) {
+	for _, list := range r.all(effect, "tools", "prompts") {
+		for _, item := range r.items(list) {
+			server, _, joined := strings.Cut(r.word(item), "__")
+			everywhere := rule.Servers == nil || slices.Contains(rule.Servers, "*")
+			if joined && (slices.Contains(r.listed, server) || hashedPrefix.MatchString(server)) && (everywhere || slices.Contains(rule.Servers, server)) {
+				r.fail(item, `is a joined name, but rules match a server's own; write {"servers": ["SERVER"], %q: ["NAME"]}`, list.name)
+			}
+		}
+	}
 }
 
 // A missing list puts no limit on a rule, so an empty or null one could mean all or none.

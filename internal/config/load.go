@@ -56,6 +56,7 @@ type reader struct {
 	serverEnv, fileEnv map[string]string
 	expanded           int // bytes
 
+	listed  []string // the servers' names, those that are switched off too
 	config  Config
 	secrets map[string]bool
 	err     error

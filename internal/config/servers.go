@@ -42,6 +42,7 @@ func (r *reader) servers(root *value) {
 	taken := map[string]*value{}
 	for _, list := range lists {
 		for _, v := range r.members(list) {
+			r.listed = append(r.listed, v.name)
 			if r.err != nil || slices.Contains(excluded, v.name) || len(allowed) > 0 && !slices.Contains(allowed, v.name) || r.isOff(v) {
 				continue
 			}
@@ -114,6 +115,11 @@ func (r *reader) server(v *value) Server {
 		s.IncludeTools = r.words(list)
 	}
 	s.ExcludeTools = r.union(r.all(v, excludeKeys...))
+	for _, name := range s.ExcludeTools {
+		if own, joined := strings.CutPrefix(name, s.Name+"__"); joined { // as copied from a joined list
+			s.ExcludeTools = append(s.ExcludeTools, own)
+		}
+	}
 	usesCallerDir := func(text string) bool { return strings.Contains(text, CallerDir) }
 	if s.Isolation != IsolationCaller && slices.ContainsFunc(slices.Concat(s.Args, s.Env), usesCallerDir) {
 		r.fail(v, `uses %s, which needs "isolation": "caller"`, CallerDir)
