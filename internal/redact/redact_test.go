@@ -92,6 +92,7 @@ func TestCredentialsAreMaskedByShape(t *testing.T) {
 func TestOrdinaryMessagesStayReadable(t *testing.T) {
 	for _, s := range []string{
 		"get token: connection refused", "the bearer token has expired", "ann@example.com", "is it https://example.com/a? yes",
+		`{"error":"this server needs a bearer token"}`, `401: "{\"error\":\"no Bearer token\"}"`,
 		`Bearer resource_metadata="https://example.com/.well-known/x"`, "https://registry.example/@scope/name", "ssh://git@example.com/a",
 	} {
 		if got := knowing("hunter2").Mask(s); got != s {

@@ -59,7 +59,7 @@ var (
 	authorization = anchored(`:(?:` + quoted + `| ?\[?(?:` + scheme + `(` + word + `)|(` + word + `(?: ` + word + `)?)))`)
 	cookie        = anchored(`:(?:` + quoted + `| ?\[?([^\r\n\]"']+))`)
 	// The first choice is prose, or the parameters of a challenge.
-	bearer    = anchored(`(?:bearer +)+(?:(?:tokens?|auth|authentication|scheme)[.,:;]?(?:\s|$)|(?:realm|error|error_description|scope|resource_metadata)=|([\w.~+/|:-]+=*))`)
+	bearer    = anchored(`(?:bearer +)+(?:(?:tokens?|auth|authentication|scheme)[.,:;]?(?:[\s"'\\)]|$)|(?:realm|error|error_description|scope|resource_metadata)=|([\w.~+/|:-]+=*))`)
 	jwt       = anchored(`(eyJ[\w-]{8,}(?:\.[\w-]*){2,4})|[\w-]+`)
 	parameter = anchored(`[?#&;][^\s"<>=&#?;]*=([^\s"<>&#]+)`)
 )
