@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mayfly/mayfly/internal/scan"
+	"github.com/mayfly/mayfly/internal/schema"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -45,14 +46,14 @@ func Call[Out any](ctx context.Context, c *Client, name string, arguments any) (
 	if output == nil {
 		output = mcp.Raw(res.Text())
 	}
-	if err := json.Unmarshal(output, &out, scan.Lenient); err != nil {
+	if err := schema.Unmarshal(output, &out, scan.Lenient); err != nil {
 		return out, fmt.Errorf("the output of tool %q does not fit %T: %w", name, out, err)
 	}
 	return out, nil
 }
 
 func encodeArguments(arguments any) (mcp.Raw, error) {
-	raw, err := json.Marshal(arguments, scan.Stable)
+	raw, err := schema.Marshal(arguments, scan.Stable)
 	switch kind := mcp.Raw(raw).Kind(); {
 	case err != nil:
 		return nil, fmt.Errorf("encoding the arguments: %w", err)

@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	stdjson "encoding/json"
 	"errors"
 	"testing"
 
@@ -16,6 +17,7 @@ func TestArgumentsAreAnObjectWithExactDigits(t *testing.T) {
 	for want, arguments := range map[string]any{
 		`{}`:                        nil,
 		`{"n":7960607143101464576}`: mcp.Raw("{\n\"n\": 7960607143101464576}"),
+		`{"n":12.50}`:               map[string]any{"n": stdjson.Number("12.50")},
 		`{"a":1,"b":2}`:             map[string]int{"b": 2, "a": 1},
 	} {
 		s := play(mcp.MethodCallTool, done)
@@ -45,6 +47,14 @@ func TestEveryShapeOfResultDecodesWhole(t *testing.T) {
 	}
 	_, err := client.New(play(mcp.MethodCallTool, `{"content":"text"}`), nil).CallTool(t.Context(), "t", nil)
 	expectError(t, err, client.ErrInvalidResult, "content")
+}
+
+func TestCallRoundsNoIntegerInAnAny(t *testing.T) {
+	c := client.New(play(mcp.MethodCallTool, `{"content":[],"structuredContent":{"id":7960607143101464577,"count":2}}`), nil)
+	got, err := client.Call[map[string]any](t.Context(), c, "t", nil)
+	if err != nil || got["id"] != int64(7960607143101464577) || got["count"] != 2.0 {
+		t.Errorf("got %#v, %v", got, err)
+	}
 }
 
 func TestCallDecodesOutput(t *testing.T) {

@@ -15,8 +15,10 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/mayfly/mayfly/internal/scan"
+	"github.com/mayfly/mayfly/internal/schema"
 )
 
 // ErrUnknown is the one error for a handle that never existed, has expired, was
@@ -28,6 +30,8 @@ const (
 	format      = 1
 	defaultLife = 24 * time.Hour
 )
+
+var valueFormat = json.JoinOptions(scan.Lenient, jsonv1.FormatDurationAsNano(true))
 
 // A kind is what handles stand for, such as "basket", and how their values are encoded.
 type kind[T any] struct {
@@ -59,7 +63,7 @@ func (k kind[T]) unknown() error {
 
 // encode returns a value as the format's number and then JSON.
 func (k kind[T]) encode(v *T) ([]byte, error) {
-	data, err := json.Marshal(v, scan.Lenient)
+	data, err := schema.Marshal(v, valueFormat)
 	if err != nil {
 		return nil, fmt.Errorf("encoding a %s: %w", k.name, err)
 	}
@@ -74,7 +78,7 @@ func (k kind[T]) decode(data []byte) (T, error) {
 	if len(data) == 0 || data[0] != format {
 		return none, fmt.Errorf("the %s was saved by a later version of this server", k.name)
 	}
-	if err := json.Unmarshal(data[1:], &v, scan.Lenient); err != nil {
+	if err := schema.Unmarshal(data[1:], &v, valueFormat); err != nil {
 		return none, fmt.Errorf("decoding a %s: %w", k.name, err)
 	}
 	return v, nil

@@ -3,6 +3,7 @@ package handle_test
 import (
 	"context"
 	"errors"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,6 +85,18 @@ func TestAHandleWorksOnlyForItsCallerAndKind(t *testing.T) {
 				t.Errorf("Create of a large value = %v", err)
 			}
 		})
+	}
+}
+
+func TestAValueComesBackAsItWas(t *testing.T) {
+	type query struct {
+		Filter map[string]any
+		Within time.Duration
+	}
+	queries, want := handle.NewSealed[query]("query", nil), query{map[string]any{"id": int64(7960607143101464577)}, time.Minute}
+	h, err := queries.Create(t.Context(), want)
+	if got, _ := queries.Read(t.Context(), h); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v", got, err)
 	}
 }
 

@@ -199,6 +199,7 @@ func TestOnceRunsAStepOnceAndGivesEveryRunTheSameValue(t *testing.T) {
 		Took  time.Duration
 		Empty []int
 		Nil   []int
+		Any   any
 	}
 	var runs int
 	var seen [2][4]found
@@ -209,7 +210,7 @@ func TestOnceRunsAStepOnceAndGivesEveryRunTheSameValue(t *testing.T) {
 			all.Go(func() {
 				seen[round][i], _ = server.Once(ctx, "find", func() (found, error) {
 					runs++
-					return found{ID: 7960607143101464577, Took: time.Second, Empty: []int{}}, nil
+					return found{ID: 7960607143101464577, Took: time.Second, Empty: []int{}, Any: int64(7960607143101464577)}, nil
 				})
 			})
 		}
@@ -219,7 +220,7 @@ func TestOnceRunsAStepOnceAndGivesEveryRunTheSameValue(t *testing.T) {
 	})
 	wantText(t, serve(t, s, retry(req, serve(t, s, req), ada)), "Ada")
 	for _, got := range append(seen[0][:], seen[1][:]...) {
-		if runs != 1 || got.ID != 7960607143101464577 || got.Took != time.Second || got.Empty == nil || got.Nil != nil {
+		if runs != 1 || got.ID != 7960607143101464577 || got.Took != time.Second || got.Empty == nil || got.Nil != nil || got.Any != got.ID {
 			t.Fatalf("after %d runs: %#v", runs, got)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/mayfly/mayfly/internal/scan"
+	"github.com/mayfly/mayfly/internal/schema"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -18,8 +19,10 @@ var stepFormat = json.JoinOptions(scan.Lenient,
 
 // Once runs step the first time that a call comes to key, and gives its value
 // to every later run of the function without running step again. An error is
-// not kept. The value travels as JSON, sealed, and even the first run gets the
-// decoded copy, so that all runs see the same.
+// not kept. A key is one step, however often it is come to: in a loop, number the keys.
+//
+// The value travels as JSON, sealed, so only exported fields last. Even the
+// first run gets the decoded copy, so that all runs see the same.
 //
 // A client can send the same round twice; see [ToolOptions.SingleUse]. While a
 // question is unanswered, Once returns an error instead of starting a step.
@@ -46,14 +49,14 @@ func Once[T any](ctx context.Context, key string, step func() (T, error)) (T, er
 		if err != nil {
 			return none, err
 		}
-		if kept, err = json.Marshal(&fresh, stepFormat); err == nil {
+		if kept, err = schema.Marshal(&fresh, stepFormat); err == nil {
 			err = c.keep(key, kept)
 		}
 		if err != nil {
 			return none, c.failStep(key, err)
 		}
 	}
-	if err := json.Unmarshal(kept, &value, stepFormat); err != nil {
+	if err := schema.Unmarshal(kept, &value, stepFormat); err != nil {
 		return none, c.failStep(key, err)
 	}
 	return value, nil

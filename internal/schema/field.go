@@ -162,6 +162,7 @@ func (p *planner) planField(f *field) (err error) {
 	}
 	f.quoted = string(mcp.Quote(f.name))
 	f.omitZero, f.omitEmpty = slices.Contains(f.options, "omitzero"), slices.Contains(f.options, "omitempty")
+	f.omitZero = f.omitZero || f.omitEmpty && t == numberType // an empty one is written as 0
 	f.hasIsZero = has[zeroer](t) || t.Implements(reflect.TypeFor[zeroer]())
 	f.optional = f.optional || f.omitZero || f.omitEmpty
 	if slices.Contains(f.options, "string") {

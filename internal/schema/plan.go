@@ -87,7 +87,7 @@ func (p *planner) plan(t reflect.Type) (*node, error) {
 		n.recursive = n.recursive || !n.planned
 		return n, nil
 	}
-	n := &node{typ: t, options: scan.Stable}
+	n := &node{typ: t, options: json.JoinOptions(scan.Stable, exactFor(t))}
 	if t.Name() != "" { // only a named type can contain itself
 		p.nodes[t] = n
 	}
@@ -119,6 +119,8 @@ func (p *planner) fill(n *node) (err error) {
 		n.jsonType, n.keywords = typeString, keyword("format", "date-time")
 	case t == bigIntType:
 		n.jsonType = typeInteger
+	case t == numberType:
+		n.jsonType = typeNumber
 	case t == reflect.TypeFor[time.Duration]():
 		return errors.New("time.Duration has no JSON form: use a number with the unit in its name, or a string")
 	case t == rawType:
