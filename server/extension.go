@@ -21,8 +21,9 @@ type Extension struct {
 	// Methods are the requests that it answers.
 	Methods map[string]mcp.Handler
 	// Listen, if set, is called as a subscriptions/listen stream opens. It adds
-	// to agreed what it will deliver of asked, and sends that to sink, which
-	// never blocks, until leave is called.
+	// to agreed what it will deliver of asked, and sends that to sink until
+	// leave, which may be nil, is called. The sink keeps the order and never
+	// blocks: it fails, and ends the stream, if 1,024 notifications are waiting.
 	Listen func(ctx context.Context, req *mcp.Request, asked mcp.Filter, agreed *mcp.Filter, sink mcp.Sink) (leave func(), err error)
 }
 

@@ -2,8 +2,11 @@ package server_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/server"
@@ -54,4 +57,38 @@ func TestAnExtensionsNameIsAMetaKeyWithAPrefix(t *testing.T) {
 		wantPanic(t, func() { server.New("test", "1", nil).Extend(server.Extension{Name: name}) }, name, "com.example/audit")
 	}
 	server.New("test", "1", nil).Extend(server.Extension{Name: "a.b-2/c_d.e-f"})
+}
+
+func TestAnExtensionsNotificationsAllArriveOrTheStreamEnds(t *testing.T) {
+	for _, c := range []struct {
+		sent, heard int
+		code        mcp.Code
+	}{{20, 20, 0}, {5000, 1024, mcp.CodeOverloaded}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := server.New("test", "1", nil)
+			s.Extend(server.Extension{Name: "com.example/events",
+				Listen: func(_ context.Context, _ *mcp.Request, asked mcp.Filter, agreed *mcp.Filter, sink mcp.Sink) (func(), error) {
+					agreed.Extra = asked.Extra
+					for i := range c.sent {
+						err := sink.Send(mcp.Notification{Method: "notifications/event", Params: object(fmt.Sprintf(`{"n":%d}`, i))})
+						if (err == nil) != (i < c.heard) {
+							t.Fatalf("sending event %d: %v", i, err)
+						}
+					}
+					return nil, nil
+				}})
+			got, req := make(stream, c.sent+1), withParams(mcp.MethodListen, `{"notifications":{"events":true}}`)
+			req.Sink = got
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			if _, err := s.ServeMCP(ctx, req); mcp.CodeOf(err) != c.code {
+				t.Errorf("the stream ended with %v", err)
+			}
+			want := []string{`subscriptions/acknowledged {"notifications":{"events":true}}`}
+			for i := range c.heard {
+				want = append(want, fmt.Sprintf(`event {"n":%d}`, i))
+			}
+			got.wantOnly(t, want...)
+		})
+	}
 }

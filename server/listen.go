@@ -73,11 +73,13 @@ func (s *Server) listen(ctx context.Context, req *mcp.Request) (mcp.Result, erro
 		if e.Listen == nil {
 			continue
 		}
-		leave, err := e.Listen(ctx, req, asked, &agreed, listener)
+		leave, err := e.Listen(ctx, req, asked, &agreed, extensionSink{listener})
 		if err != nil {
 			return mcp.Result{}, err
 		}
-		defer leave()
+		if leave != nil {
+			defer leave()
+		}
 	}
 	if !s.opts.Static {
 		s.mirror()
@@ -88,6 +90,16 @@ func (s *Server) listen(ctx context.Context, req *mcp.Request) (mcp.Result, erro
 		cancel()
 	}
 	return listener.Serve(ctx, req, agreed)
+}
+
+// An extensionSink coalesces only a task's notifications, each of which holds its whole state.
+type extensionSink struct{ listener *hub.Listener }
+
+func (s extensionSink) Send(n mcp.Notification) error {
+	if n.Method == mcp.NotifyTask {
+		return s.listener.Send(n)
+	}
+	return s.listener.SendEvent(n)
 }
 
 // screened returns req with a sink that drops changes to what the caller cannot

@@ -116,6 +116,8 @@ type Listener struct {
 	mu      sync.Mutex
 	order   []topic
 	pending map[topic]*mcp.Notification
+	events  int   // of those pending
+	overrun error // an event was refused
 }
 
 // NewListener returns a Listener that has joined no hub.
@@ -129,6 +131,12 @@ func (l *Listener) Send(n mcp.Notification) error {
 
 func (l *Listener) offer(t topic, n *mcp.Notification) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.queue(t, n)
+}
+
+// queue needs l.mu.
+func (l *Listener) queue(t topic, n *mcp.Notification) {
 	if l.pending == nil {
 		l.pending = map[topic]*mcp.Notification{}
 	}
@@ -136,7 +144,6 @@ func (l *Listener) offer(t topic, n *mcp.Notification) {
 		l.order = append(l.order, t)
 	}
 	l.pending[t] = n
-	l.mu.Unlock()
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -165,13 +172,16 @@ func (l *Listener) Drain(ctx context.Context, send func(mcp.Notification) error)
 		case <-l.wake:
 		}
 		l.mu.Lock()
-		order, pending := l.order, l.pending
-		l.order, l.pending = nil, nil
+		order, pending, overrun := l.order, l.pending, l.overrun
+		l.order, l.pending, l.events = nil, nil, 0
 		l.mu.Unlock()
 		for _, t := range order {
 			if err := send(*pending[t]); err != nil {
 				return err
 			}
+		}
+		if overrun != nil {
+			return overrun
 		}
 	}
 }
