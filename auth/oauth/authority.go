@@ -26,7 +26,10 @@ type authority struct {
 func (t *Transport) discover(ctx context.Context, demand *challenge, issuer string) (*authority, error) {
 	resource, err := t.findResource(ctx, demand)
 	unpublished := errors.Is(err, discovery.ErrAbsent) && demand.metadataURL == ""
+	_, exposed := discovery.SecureURL(discovery.Origin(t.server))
 	switch {
+	case exposed != nil && (err == nil || issuer != ""): // otherwise nothing says that it uses OAuth
+		return nil, fmt.Errorf("the server asks for a token, which is not sent in the clear: %w", exposed)
 	case unpublished: // as in revision 2025-03-26, where the server's origin is the issuer
 		resource = &discovery.Resource{Resource: t.publicURL(), Issuers: []string{cmp.Or(issuer, discovery.Origin(t.server))}}
 	case err != nil:

@@ -251,3 +251,26 @@ func TestAPlainBaseReachesAServerThatSpeaksHTTP2(t *testing.T) {
 		t.Errorf("spoke %s", resp.Proto)
 	}
 }
+
+func TestNoTokenTravelsInTheClearBeyondLoopback(t *testing.T) {
+	w := newWorld(t)
+	w.place("http://mcp.test", w.issuer.URL)
+	base := &http.Transport{DialContext: func(ctx context.Context, kind, address string) (net.Conn, error) {
+		if address != w.issuer.Listener.Addr().String() {
+			address = w.server.Listener.Addr().String()
+		}
+		return new(net.Dialer).DialContext(ctx, kind, address)
+	}}
+	o := service()
+	o.Base, o.Issuer = base, w.issuer.URL
+	w.fails(w.transport(o), "read", "must use https")
+	if err := w.transport(oauth.Options{Grant: interactive, Base: base}).Login(t.Context()); !strings.Contains(fmt.Sprint(err), "must use https") {
+		t.Errorf("signing in: %v", err)
+	}
+	w.expectHits(map[string]int{"/token": 0, "/authorize": 0})
+
+	w.change(func() { // a server that asks for no token is still reached
+		w.bend["/mcp"] = func(rw http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(rw, "read") }
+	})
+	w.works(w.transport(o), "read")
+}
