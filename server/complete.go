@@ -2,7 +2,11 @@ package server
 
 import (
 	"context"
+	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mayfly/mayfly/mcp"
 )
@@ -34,6 +38,12 @@ func (s *Server) complete(ctx context.Context, req *mcp.Request) (mcp.Result, er
 			return mcp.Result{}, requestFailure(err)
 		}
 	}
+	if t, ok := s.templates.get(params.Ref.URI); ok && params.Ref.Type == mcp.RefResource && s.opts.Allow != nil {
+		values = slices.DeleteFunc(slices.Clone(values), func(value string) bool {
+			uri, whole := t.uriWith(params, value)
+			return whole && !s.allows(ctx, KindResource, uri)
+		})
+	}
 	return encodeResult(mcp.CompleteResult{Completion: mcp.Completion{
 		Values:  values[:min(len(values), maxCompletions)],
 		Total:   new(len(values)),
@@ -60,4 +70,35 @@ func (s *Server) referenced(ctx context.Context, ref mcp.Reference) (textFields,
 		return textFields{}, err
 	}
 	return textFields{}, mcp.Errorf(mcp.CodeInvalidParams, "ref.type must be %q or %q", mcp.RefPrompt, mcp.RefResource)
+}
+
+// uriWith returns the URI, percent-decoded, that a suggested value leads to,
+// unless a required variable is still unknown.
+func (t *template) uriWith(params mcp.CompleteParams, suggested string) (uri string, whole bool) {
+	values := uritemplate.Values{}
+	for _, field := range t.fields {
+		text, known := params.Context.Arguments[field.Name]
+		if field.Name == params.Argument.Name {
+			text, known = suggested, true
+		}
+		if known {
+			values.Set(field.Name, uritemplate.String(runePerByte(text)))
+		} else if field.Required {
+			return "", false
+		}
+	}
+	uri, err := t.pattern.Expand(values)
+	if err == nil {
+		uri, err = url.PathUnescape(uri)
+	}
+	return uri, err == nil
+}
+
+// runePerByte prepares text for Expand, which percent-encodes code points where it should UTF-8.
+func runePerByte(text string) string {
+	runes := make([]rune, len(text))
+	for i := range runes {
+		runes[i] = rune(text[i])
+	}
+	return string(runes)
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/internal/schema"
@@ -18,7 +19,8 @@ type textFields struct {
 
 type textField struct {
 	mcp.PromptArgument
-	kind    string // its type in the schema
+	list    bool
+	kind    string // its type in the schema, or its elements'
 	choices []string
 }
 
@@ -33,16 +35,34 @@ func textFieldsOf[In any]() (textFields, error) {
 	f := textFields{input: input}
 	for _, p := range properties {
 		property, _ := mcp.ParseObject(p.Value)
+		each, list := property, property.Text("type") == "array"
+		if list {
+			each, _ = mcp.ParseObject(property.Get("items"))
+		}
 		f.fields = append(f.fields, textField{
 			PromptArgument: mcp.PromptArgument{
 				Name: p.Name, Title: property.Text("title"), Description: property.Text("description"),
 				Required: slices.Contains(required, p.Name),
 			},
-			kind:    property.Text("type"),
-			choices: texts(property.Get("enum")),
+			list: list, kind: each.Text("type"), choices: choicesOf(each),
 		})
 	}
 	return f, nil
+}
+
+// choicesOf returns a schema's enum, which with titles is a oneOf of constants.
+func choicesOf(property mcp.Object) []string {
+	titled, _ := scan.Elements(property.Get("oneOf"))
+	if len(titled) == 0 {
+		return texts(property.Get("enum"))
+	}
+	for i := range titled {
+		choice, _ := mcp.ParseObject(titled[i])
+		if titled[i] = choice.Get("const"); titled[i] == nil {
+			return nil
+		}
+	}
+	return texts(scan.Array(titled))
 }
 
 // texts returns the elements of a JSON array as a user would type them.
@@ -65,21 +85,50 @@ func (f textFields) field(name string) (textField, bool) {
 	return f.fields[i], true
 }
 
-// decode validates values and stores them in ptr. Text for a field of another
-// type is read as JSON, so that "5" is a number. An optional field left blank is absent.
+// value returns text as one value of f's. For another type than a string it is
+// read as JSON, so that "5" is a number.
+func (f textField) value(text string) mcp.Raw {
+	if f.kind != "string" && f.kind != "" && mcp.Raw(text).IsValid() {
+		return mcp.Raw(text)
+	}
+	return mcp.Quote(text)
+}
+
+func (f textField) values(texts []string) mcp.Raw {
+	values := make([]mcp.Raw, len(texts))
+	for i, text := range texts {
+		values[i] = f.value(text)
+	}
+	return scan.Array(values)
+}
+
+// decode validates values and stores them in ptr. A list is a JSON array, or
+// has commas. An optional field left blank is absent.
 func (f textFields) decode(values mcp.Object, ptr any) error {
 	typed := make(mcp.Object, 0, len(values))
 	for _, v := range values {
 		if field, known := f.field(v.Name); known && v.Value.Kind() == '"' {
-			text := mcp.Raw(scan.Text(v.Value))
-			if len(text) == 0 && !field.Required {
+			switch text := scan.Text(v.Value); {
+			case text == "" && !field.Required:
 				continue
-			}
-			if field.kind != "string" && field.kind != "" && text.IsValid() {
-				v.Value = text
+			case !field.list:
+				v.Value = field.value(text)
+			case mcp.Raw(text).Kind() == '[' && mcp.Raw(text).IsValid():
+				v.Value = mcp.Raw(text)
+			default:
+				v.Value = field.values(commaSeparated(text))
 			}
 		}
 		typed = append(typed, v)
 	}
 	return f.input.Decode(typed.Raw(), ptr)
+}
+
+func commaSeparated(text string) (parts []string) {
+	for part := range strings.SplitSeq(text, ",") {
+		if part = strings.TrimSpace(part); part != "" {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }

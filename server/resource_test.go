@@ -153,6 +153,46 @@ func TestCompletionComesFromEnumsOrTheAuthor(t *testing.T) {
 	wantRefusal(t, "", s, withParams(mcp.MethodComplete, "{}"), mcp.CodeInvalidParams, "ref.type")
 }
 
+func TestAListOrATitledEnumIsReadAndCompletedFromText(t *testing.T) {
+	type pick struct {
+		IDs   []int    `json:"ids"`
+		Tones []string `json:"tones,omitzero" enum:"plain,formal" enumTitles:"Plain,Formal"`
+	}
+	s := server.New("test", "1", nil)
+	server.Prompt(s, "pick", "", show[pick](""))
+	server.Template(s, mcp.ResourceTemplate{URITemplate: "a://x{/ids*}"}, show[pick](""))
+	c := client.New(s, nil)
+	for _, ids := range []string{"1, 2", "[1,2]"} {
+		got, err := c.Prompt(t.Context(), "pick", map[string]string{"ids": ids, "tones": "plain"})
+		if err != nil || got.Messages[0].Content.Text != "{[1 2] [plain]}" {
+			t.Errorf("%s: got %v, %v", ids, got, err)
+		}
+	}
+	if got, err := c.Read(t.Context(), "a://x/1/2"); err != nil || got.Contents[0].Text != "{[1 2] []}" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	wantMembers(t, serve(t, s, withParams(mcp.MethodComplete, `{"ref":{"type":"ref/prompt","name":"pick"},"argument":{"name":"tones","value":"f"}}`)),
+		`{"completion":{"values":["formal"],"total":1,"hasMore":false}}`)
+}
+
+func TestCompletionNamesNoHiddenResource(t *testing.T) {
+	names := []string{"menu", "pay é", "rota"}
+	s := server.New("test", "1", &server.Options{
+		Allow: func(ctx context.Context, _ server.Kind, name string) bool {
+			return name != "doc://hr/pay é" || mcp.CallerFrom(ctx).Subject == "admin"
+		},
+		Complete: func(context.Context, mcp.CompleteParams) ([]string, error) { return names, nil },
+	})
+	server.Template(s, mcp.ResourceTemplate{URITemplate: "doc://{team}/{name}"}, show[struct {
+		Team string `json:"team"`
+		Name string `json:"name"`
+	}](""))
+	req := withParams(mcp.MethodComplete,
+		`{"ref":{"type":"ref/resource","uri":"doc://{team}/{name}"},"argument":{"name":"name","value":""},"context":{"arguments":{"team":"hr"}}}`)
+	wantMembers(t, serveAs(t, "ada", s, req), `{"completion":{"values":["menu","rota"],"total":2,"hasMore":false}}`)
+	wantMembers(t, serveAs(t, "admin", s, req), `{"completion":{"values":["menu","pay é","rota"],"total":3,"hasMore":false}}`)
+}
+
 func TestAFileTemplateServesNothingAboveItsFolder(t *testing.T) {
 	type file struct {
 		Path string `json:"path"`

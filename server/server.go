@@ -38,7 +38,8 @@ type Options struct {
 	// allows everything.
 	Allow func(ctx context.Context, kind Kind, name string) bool
 	// Complete suggests values for an argument of a prompt or a variable of a
-	// template. Those with an enum are completed from it without this.
+	// template. Those with an enum are completed from it without this. Allow
+	// screens a value only if it makes a whole URI.
 	Complete func(ctx context.Context, params mcp.CompleteParams) ([]string, error)
 
 	// Cache is the hint on lists and on server/discover. The default is private

@@ -13,7 +13,6 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mayfly/mayfly/internal/fileuri"
-	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -99,12 +98,8 @@ func (t *template) match(uri string) (mcp.Object, bool) {
 			return nil, false
 		}
 		value := mcp.Quote(strings.Join(parts, ","))
-		if field.kind == "array" {
-			quoted := make([]mcp.Raw, len(parts))
-			for i, part := range parts {
-				quoted[i] = mcp.Quote(part)
-			}
-			value = scan.Array(quoted)
+		if field.list {
+			value = field.values(parts)
 		}
 		variables = append(variables, mcp.Member{Name: field.Name, Value: value})
 	}
