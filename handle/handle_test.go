@@ -185,6 +185,52 @@ func TestUpdatesFromSeveralReplicasLoseNothing(t *testing.T) {
 	}
 }
 
+func TestOneCallerCannotFillTheStore(t *testing.T) {
+	const room = 20 // small notes
+	store, ctx := openStore(t, ""), as(t, "a")
+	replica := func() *handle.Stored[note] {
+		return handle.NewStored[note](store, "note", &handle.StoredOptions{MaxBytesPerCaller: room << 10})
+	}
+	fill := func(ctx context.Context, want int) []string {
+		t.Helper()
+		made := make([]string, 2*room)
+		var wg sync.WaitGroup
+		for i := range made {
+			wg.Go(func() {
+				var err error
+				if made[i], err = replica().Create(ctx, note{}); err != nil && mcp.CodeOf(err) != mcp.CodeOverloaded {
+					t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+		if made = slices.DeleteFunc(made, func(h string) bool { return h == "" }); len(made) != want {
+			t.Fatalf("there was room for %d, want %d", len(made), want)
+		}
+		return made
+	}
+	resize := func(h string, size int) error {
+		_, err := replica().Update(ctx, h, func(n *note) error { n.Text = strings.Repeat("x", size); return nil })
+		return err
+	}
+	made := fill(ctx, room)
+	fill(as(t, "b"), room)
+	fill(t.Context(), 2*room)
+	if err := resize(made[0], 1<<10); mcp.CodeOf(err) != mcp.CodeOverloaded || !strings.Contains(err.Error(), "delete some") {
+		t.Errorf("growing past the limit: %v", err)
+	}
+
+	var wg sync.WaitGroup
+	for i := range 30 { // ten deletions of each make room for one
+		wg.Go(func() { _ = replica().Delete(ctx, made[1+i%3]) })
+	}
+	wg.Wait()
+	if err := errors.Join(resize(made[0], 2<<10), resize(made[0], 1<<10), resize(made[4], 100)); err != nil {
+		t.Fatal(err)
+	}
+	fill(ctx, 2)
+}
+
 type brokenStore struct{ mcp.Store }
 
 func (brokenStore) Get(context.Context, string) (mcp.Record, error) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mayfly/mayfly/internal/quota"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -21,12 +22,17 @@ type StoredOptions struct {
 	Life time.Duration
 	// MaxSize is the most bytes of JSON in a value. The default is 1 MiB.
 	MaxSize int
+	// MaxBytesPerCaller bounds the values of this kind that one authenticated
+	// caller has, on all replicas, each counted in whole KiB. The default is 64 MiB.
+	MaxBytesPerCaller int64
 }
 
 // Stored makes handles that name a value in a store. It is safe for concurrent use.
 type Stored[T any] struct {
 	kind  kind[T]
 	store mcp.Store
+	meter quota.Meter
+	limit int64
 }
 
 // NewStored returns the handles of one kind of thing, which name tells the
@@ -37,7 +43,12 @@ func NewStored[T any](store mcp.Store, name string, opts *StoredOptions) *Stored
 		panic(fmt.Sprintf("handle: %q needs a store", name))
 	}
 	opts = cmp.Or(opts, &StoredOptions{})
-	return &Stored[T]{newKind[T](name, opts.Life, cmp.Or(opts.MaxSize, 1<<20)), store}
+	if opts.MaxBytesPerCaller < 0 {
+		panic(fmt.Sprintf("handle: %q needs options that are not negative", name))
+	}
+	k := newKind[T](name, opts.Life, cmp.Or(opts.MaxSize, 1<<20))
+	meter := quota.Meter{Store: store, Prefix: "usage/handle/" + name + "/", Life: k.life}
+	return &Stored[T]{k, store, meter, cmp.Or(opts.MaxBytesPerCaller, quota.DefaultLimit)}
 }
 
 // key hashes in the caller, so another's handle names nothing, and the store's keys reveal no handle.
@@ -47,10 +58,11 @@ func (s *Stored[T]) key(ctx context.Context, handle string) string {
 	return "handle/" + s.kind.name + "/" + base64.RawURLEncoding.EncodeToString(digest[:])
 }
 
-// Create stores v and returns its handle.
+// Create stores v and returns its handle. A caller who has no room for it gets
+// [mcp.CodeOverloaded], as from an Update that makes a value larger.
 func (s *Stored[T]) Create(ctx context.Context, v T) (string, error) {
 	handle := s.kind.prefix + strings.ToLower(rand.Text())
-	if err := s.put(ctx, s.key(ctx, handle), &v, 0); err != nil {
+	if err := s.put(ctx, s.key(ctx, handle), &v, mcp.Record{}); err != nil {
 		return "", err
 	}
 	return handle, nil
@@ -71,14 +83,14 @@ func (s *Stored[T]) Update(ctx context.Context, handle string, change func(*T) e
 	var none T
 	key := s.key(ctx, handle)
 	for rest := time.Millisecond; ; rest = min(2*rest, 64*time.Millisecond) {
-		v, revision, err := s.get(ctx, key)
+		v, old, err := s.get(ctx, key)
 		if err != nil {
 			return none, err
 		}
 		if err := change(&v); err != nil {
 			return none, err
 		}
-		if err := s.put(ctx, key, &v, revision); err == nil {
+		if err := s.put(ctx, key, &v, old); err == nil {
 			return v, nil
 		} else if !errors.Is(err, mcp.ErrConflict) {
 			return none, err
@@ -95,10 +107,11 @@ func (s *Stored[T]) Update(ctx context.Context, handle string, change func(*T) e
 // same moment may all succeed: to act on a value only once, mark it in Update.
 func (s *Stored[T]) Delete(ctx context.Context, handle string) error {
 	key := s.key(ctx, handle)
-	if _, err := s.record(ctx, key); err != nil {
+	old, err := s.record(ctx, key)
+	if err != nil {
 		return err
 	}
-	return s.failure(s.store.Delete(ctx, key))
+	return s.failure(s.meter.Delete(ctx, mcp.CallerFrom(ctx).ID(), key, old))
 }
 
 func (s *Stored[T]) record(ctx context.Context, key string) (mcp.Record, error) {
@@ -109,21 +122,22 @@ func (s *Stored[T]) record(ctx context.Context, key string) (mcp.Record, error) 
 	return r, s.failure(err)
 }
 
-func (s *Stored[T]) get(ctx context.Context, key string) (v T, revision uint64, err error) {
-	r, err := s.record(ctx, key)
-	if err != nil {
-		return v, 0, err
+func (s *Stored[T]) get(ctx context.Context, key string) (v T, r mcp.Record, err error) {
+	if r, err = s.record(ctx, key); err == nil {
+		v, err = s.kind.decode(r.Value)
 	}
-	v, err = s.kind.decode(r.Value)
-	return v, r.Revision, err
+	return v, r, err
 }
 
-func (s *Stored[T]) put(ctx context.Context, key string, v *T, revision uint64) error {
+func (s *Stored[T]) put(ctx context.Context, key string, v *T, old mcp.Record) error {
 	data, err := s.kind.encode(v)
 	if err != nil {
 		return err
 	}
-	_, err = s.store.Put(ctx, key, mcp.Record{Value: data, Expires: time.Now().Add(s.kind.life), Revision: revision})
+	err = s.meter.Put(ctx, mcp.CallerFrom(ctx).ID(), key, old, data, time.Now().Add(s.kind.life), s.limit)
+	if errors.Is(err, quota.ErrExceeded) {
+		return mcp.Errorf(mcp.CodeOverloaded, "one caller's %s handles may hold %d bytes in all; delete some, or wait until they expire", s.kind.name, s.limit)
+	}
 	return s.failure(err)
 }
 

@@ -33,6 +33,7 @@ func TestATaskOutlivesItsRequestAndIsReadAnywhere(t *testing.T) {
 		}
 		pass(time.Second)
 		wantRefusal(t, "ada", a, request(mcp.MethodGetTask, id), mcp.CodeInvalidParams, "expired")
+		pass(time.Hour / 24) // for the caller's count
 		if left := a.link.keys(""); len(left) > 0 {
 			t.Errorf("the store still has %q", left)
 		}
@@ -264,5 +265,30 @@ func TestListenersOnAnyReplicaHearEachChange(t *testing.T) {
 		pass(2 * time.Minute)
 		got.want(t, "working, working 1 of 1000, working 1000 of 1000, completed yes")
 		listen(t, "ada", b, id).want(t, "acknowledged 1, completed yes")
+	})
+}
+
+func TestOneCallersFinishedTasksCannotFillTheStore(t *testing.T) {
+	result := strings.Repeat("x", 9<<10) // 10 KiB with its record
+	fn := detached(nil, func(ctx context.Context) (string, error) { return result, work(ctx, time.Minute) })
+	onTwoReplicas(t, tasks.Options{TTL: time.Hour, MaxBytesPerCaller: 16 << 10}, fn, func(t *testing.T, a, b replica) {
+		var ids []string
+		for _, on := range []replica{a, b, a, b} {
+			ids = append(ids, start(t, on, toolCall()))
+			pass(time.Second)
+		}
+		pass(2 * time.Minute)
+		for _, id := range ids[:3] {
+			want(t, b, id, "completed "+result)
+		}
+		want(t, a, ids[3], "failed the task ran, but the store refused its outcome...")
+		wantRefusal(t, "ada", b, toolCall(), mcp.CodeOverloaded, "may take 16384 bytes")
+		for _, other := range []string{"bob", ""} {
+			if got, err := b.ServeMCP(as(t.Context(), other), toolCall()); err != nil || got.Type != mcp.ResultTask {
+				t.Errorf("the caller %q got %s, %v", other, got.AppendJSON(nil), err)
+			}
+		}
+		pass(time.Hour + time.Hour/24)
+		start(t, a, toolCall())
 	})
 }

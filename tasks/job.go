@@ -56,10 +56,13 @@ func (j *job) create(ctx context.Context, from *restart) (*record, mcp.Result, e
 		err = m.holdLease(ctx)
 	}
 	if err == nil {
-		err = m.store(ctx, r, 0)
+		err = m.store(ctx, r, mcp.Record{})
 	}
 	if err != nil {
 		m.dismiss(j)
+		if mcp.CodeOf(err) == mcp.CodeOverloaded {
+			return nil, mcp.Result{}, mcp.AsError(err)
+		}
 		return nil, mcp.Result{}, mcp.Errorf(mcp.CodeUnavailable, "the task was not started, because it could not be stored").Because(err)
 	}
 	// Only now, so that no sweep continues a task whose client was told of a failure.
@@ -242,7 +245,7 @@ func (j *job) writeOrFail(change func(*record) bool) *record {
 	}
 	for errors.Is(err, errNotWritten) && j.m.life.Err() == nil { // until it is taken, or the task expires
 		r, err = j.write(func(r *record) bool {
-			r.fail(mcp.Errorf(mcp.CodeInternal, "the task ran, but the store refused its outcome: that is too large, or the store is full"), j.m.opts.TTL)
+			r.fail(mcp.Errorf(mcp.CodeInternal, "the task ran, but the store refused its outcome: that is too large, or the store or the caller's share of it is full"), j.m.opts.TTL)
 			return true
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mayfly/mayfly/internal/quota"
 	"github.com/mayfly/mayfly/internal/scan"
 	"github.com/mayfly/mayfly/mcp"
 )
@@ -22,8 +24,9 @@ const recordFormat = 1
 //	SPACE/task/ID          a record
 //	SPACE/lease/OWNER      there while that replica is alive
 //	open/SPACE/OWNER/ID    there while the task is unfinished, so that a sweep reads no records
+//	usage/SPACE/CALLER     how much a caller's records take
 //
-// The last begins differently because a store may index only the start of a key.
+// The third begins differently because a store may index only the start of a key.
 func spaceOf(server string) string { return "tasks/@" + url.PathEscape(server) + "/" }
 
 func (m *Manager) taskKey(id string) string        { return m.space + "task/" + id }
@@ -129,25 +132,34 @@ func (m *Manager) view(r *record) mcp.Task {
 	return task
 }
 
-func (m *Manager) load(ctx context.Context, id string) (r *record, revision uint64, err error) {
-	stored, err := m.opts.Store.Get(ctx, m.taskKey(id))
+func (m *Manager) load(ctx context.Context, id string) (r *record, stored mcp.Record, err error) {
+	stored, err = m.opts.Store.Get(ctx, m.taskKey(id))
 	if err != nil {
-		return nil, 0, m.noteTrouble(ctx, err)
+		return nil, stored, m.noteTrouble(ctx, err)
 	}
 	r = new(record)
 	if err := json.Unmarshal(stored.Value, r, scan.Lenient); err != nil || r.Format != recordFormat {
-		return nil, 0, mcp.Errorf(mcp.CodeInternal, "the task was stored by another version of this server").Because(err)
+		return nil, stored, mcp.Errorf(mcp.CodeInternal, "the task was stored by another version of this server").Because(err)
 	}
-	return r, stored.Revision, nil
+	return r, stored, nil
 }
 
 // errNotWritten marks the failure of a write to a store that could be read.
 var errNotWritten = errors.New("writing a task")
 
-func (m *Manager) store(ctx context.Context, r *record, revision uint64) error {
+// store replaces old, which is zero for a new task.
+func (m *Manager) store(ctx context.Context, r *record, old mcp.Record) error {
+	limit := m.opts.MaxBytesPerCaller
+	if old.Revision != 0 {
+		limit += min(limit, math.MaxInt64-limit) // what was started has room to finish
+	}
 	value, err := json.Marshal(r, scan.Stable)
 	if err == nil {
-		_, err = m.opts.Store.Put(ctx, m.taskKey(r.ID), mcp.Record{Value: value, Expires: r.Expires, Revision: revision})
+		meter := quota.Meter{Store: m.opts.Store, Prefix: "usage/" + m.space, Life: m.opts.TTL}
+		err = meter.Put(ctx, r.Caller, m.taskKey(r.ID), old, value, r.Expires, limit)
+	}
+	if errors.Is(err, quota.ErrExceeded) {
+		err = mcp.Errorf(mcp.CodeOverloaded, "a caller's tasks and their results may take %d bytes until they expire", m.opts.MaxBytesPerCaller)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNotWritten, err)
@@ -159,7 +171,7 @@ func (m *Manager) store(ctx context.Context, r *record, revision uint64) error {
 // returns the task as it then is. A task that has ended never changes.
 func (m *Manager) modify(ctx context.Context, id string, change func(*record) bool) (*record, error) {
 	for {
-		r, revision, err := m.load(ctx, id)
+		r, stored, err := m.load(ctx, id)
 		if err != nil {
 			return nil, err
 		}
@@ -167,7 +179,7 @@ func (m *Manager) modify(ctx context.Context, id string, change func(*record) bo
 		if r.Status.Ended() || !change(r) {
 			return r, nil
 		}
-		switch err := m.store(ctx, r, revision); {
+		switch err := m.store(ctx, r, stored); {
 		case errors.Is(err, mcp.ErrConflict):
 			continue
 		case err != nil:

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mayfly/mayfly/internal/quota"
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/server"
 )
@@ -42,6 +43,10 @@ type Options struct {
 	MaxTasks int
 	// MaxPerCaller bounds those of one authenticated caller. The default is 128.
 	MaxPerCaller int
+	// MaxBytesPerCaller bounds what one authenticated caller's tasks, finished
+	// or not, take in the store, each counted in whole KiB. Past it no task is
+	// started, and past twice that an outcome is refused. The default is 64 MiB.
+	MaxBytesPerCaller int64
 
 	// Logger takes the causes that clients are not told. The default is [slog.Default].
 	Logger *slog.Logger
@@ -85,6 +90,7 @@ func New(opts Options) *Manager {
 	opts.Lease = cmp.Or(max(opts.Lease, 0), 15*time.Second)
 	opts.MaxTasks = cmp.Or(max(opts.MaxTasks, 0), 1024)
 	opts.MaxPerCaller = cmp.Or(max(opts.MaxPerCaller, 0), 128)
+	opts.MaxBytesPerCaller = cmp.Or(max(opts.MaxBytesPerCaller, 0), quota.DefaultLimit)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	m := &Manager{
 		opts: opts, self: rand.Text(), space: spaceOf(""),
