@@ -27,7 +27,8 @@ func (c *Client) CallTool(ctx context.Context, name string, arguments any) (*mcp
 }
 
 // Call calls a tool and decodes its structured output, or for want of that its
-// text: as it stands if Out is a string, and otherwise as JSON. A tool's own
+// text: as it stands if Out is a string, and otherwise as JSON. For output of
+// another type, a string gets the text, or else the output's JSON. A tool's own
 // failure is a [*ToolError].
 func Call[Out any](ctx context.Context, c *Client, name string, arguments any) (Out, error) {
 	var out Out
@@ -40,7 +41,9 @@ func Call[Out any](ctx context.Context, c *Client, name string, arguments any) (
 	}
 	output := res.StructuredContent
 	if text, ok := any(&out).(*string); ok && output.Kind() != '"' {
-		*text = res.Text()
+		if *text = res.Text(); *text == "" {
+			*text = string(output)
+		}
 		return out, nil
 	}
 	if output == nil {

@@ -57,6 +57,12 @@ func TestCallRoundsNoIntegerInAnAny(t *testing.T) {
 	}
 }
 
+func TestCallForAStringLosesNoOutputThatComesWithoutText(t *testing.T) {
+	got, err := client.Call[string](t.Context(), client.New(play(mcp.MethodCallTool, `{"content":[],"structuredContent":{"n":2}}`), nil), "t", nil)
+	expect(t, "error", err, nil)
+	expect(t, "output", got, `{"n":2}`)
+}
+
 func TestCallDecodesOutput(t *testing.T) {
 	type sum struct {
 		N int64 `json:"n"`

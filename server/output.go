@@ -13,7 +13,7 @@ import (
 // outputOf returns the output schema of a tool that returns Out, if it has
 // one, and the function that makes its results.
 func outputOf[Out any]() (mcp.Raw, func(*call, Out) (mcp.Result, error), error) {
-	for _, f := range []any{textResult, blockResult, blocksResult, fullResult, fullResultByValue} {
+	for _, f := range []any{textResult, blockResult, blocksResult[[]mcp.Content], blocksResult[mcp.Blocks], fullResult, fullResultByValue} {
 		if encode, ok := f.(func(*call, Out) (mcp.Result, error)); ok {
 			return nil, encode, nil
 		}
@@ -51,13 +51,13 @@ func blockResult(c *call, block mcp.Content) (mcp.Result, error) {
 	return blocksResult(c, []mcp.Content{block})
 }
 
-func blocksResult(c *call, blocks []mcp.Content) (mcp.Result, error) {
+func blocksResult[Blocks ~[]mcp.Content](c *call, blocks Blocks) (mcp.Result, error) {
 	return fullResultByValue(c, mcp.CallToolResult{Content: blocks})
 }
 
 func fullResult(c *call, out *mcp.CallToolResult) (mcp.Result, error) {
 	if out == nil {
-		return blocksResult(c, nil)
+		return fullResultByValue(c, mcp.CallToolResult{})
 	}
 	return fullResultByValue(c, *out)
 }

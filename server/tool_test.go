@@ -31,6 +31,7 @@ func TestTheReturnTypeDecidesTheResult(t *testing.T) {
 	server.Tool(s, "slice", "", returning([]int{1}))
 	server.Tool(s, "block", "", returning(mcp.Image([]byte{1}, "image/png")))
 	server.Tool(s, "blocks", "", returning([]mcp.Content(nil)))
+	server.Tool(s, "named", "", returning(mcp.Blocks{mcp.Text("a")}))
 	server.Tool(s, "full", "", returning(&mcp.CallToolResult{StructuredContent: mcp.Raw(`{"a":1}`), IsError: true}))
 	server.Tool(s, "nil", "", returning((*mcp.CallToolResult)(nil)))
 	for name, want := range map[string]string{
@@ -40,6 +41,7 @@ func TestTheReturnTypeDecidesTheResult(t *testing.T) {
 		"slice":   `{"content":[{"type":"text","text":"[1]"}],"structuredContent":[1]}`,
 		"block":   `{"content":[{"type":"image","data":"AQ==","mimeType":"image/png"}]}`,
 		"blocks":  `{"content":[]}`,
+		"named":   `{"content":[{"type":"text","text":"a"}]}`,
 		"full":    `{"content":[{"type":"text","text":"{\"a\":1}"}],"structuredContent":{"a":1},"isError":true}`,
 		"nil":     `{"content":[]}`,
 	} {
