@@ -21,7 +21,8 @@ const endpointPath = "/mcp"
 type routes struct {
 	*service
 	mcp      *transport.HTTP
-	refusals mcp.Handler
+	denials  mcp.Handler
+	refusals *refusals
 
 	started, draining atomic.Bool
 }
@@ -33,8 +34,8 @@ type inbound struct {
 }
 
 func newRoutes(s *service) (_ *routes, err error) {
-	rt := &routes{service: s, refusals: telemetry.Server(mcp.HandlerFunc(refuse), s.observe)}
-	rt.mcp, err = transport.NewHTTP(s.handler, &transport.HTTPOptions{
+	rt := &routes{service: s, denials: asCalls(telemetry.Server(mcp.HandlerFunc(refuse), s.observe)), refusals: newRefusals(s.observe)}
+	rt.mcp, err = transport.NewHTTP(asCalls(s.handler), &transport.HTTPOptions{
 		PublicURL: s.settings.PublicURL, AllowedHosts: s.settings.AllowedHosts, AllowedOrigins: s.settings.AllowedOrigins,
 		Authenticate: func(next http.Handler) http.Handler {
 			s.access.next = rt.address(next)
@@ -49,11 +50,7 @@ func newRoutes(s *service) (_ *routes, err error) {
 func (rt *routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
 	case path == endpointPath, strings.HasPrefix(path, endpointPath+"/"):
-		if cameBack(r.Header, rt.inbound.Load().via) {
-			refuseWith(w, http.StatusMisdirectedRequest, "this request came from this very gateway: an upstream's URL leads back to it")
-			return
-		}
-		rt.mcp.ServeHTTP(w, r)
+		rt.refusals.watch(w, r, rt.serveEndpoint)
 	case path == "/healthz":
 		probe(w, true)
 	case path == "/readyz":
@@ -61,8 +58,20 @@ func (rt *routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case path == auth.MetadataPath, strings.HasPrefix(path, auth.MetadataPath+"/"):
 		rt.access.serveMetadata(w, r)
 	default:
-		http.Error(w, "not found; the MCP endpoint is "+endpointPath, http.StatusNotFound)
+		rt.refusals.watch(w, r, notFound)
 	}
+}
+
+func (rt *routes) serveEndpoint(w http.ResponseWriter, r *http.Request) {
+	if cameBack(r.Header, rt.inbound.Load().via) {
+		refuseWith(w, http.StatusMisdirectedRequest, "this request came from this very gateway: an upstream's URL leads back to it")
+		return
+	}
+	rt.mcp.ServeHTTP(w, r)
+}
+
+func notFound(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "not found; the MCP endpoint is "+endpointPath, http.StatusNotFound)
 }
 
 func probe(w http.ResponseWriter, ok bool) {
@@ -103,7 +112,7 @@ func refuseWith(w http.ResponseWriter, status int, format string, args ...any) {
 func (rt *routes) admit(r *http.Request, method, name string) error {
 	err := rt.gateway.Admit(r.Context(), method, name)
 	if err != nil {
-		_, _ = rt.refusals.ServeMCP(context.WithValue(r.Context(), refusalKey{}, err), &mcp.Request{Method: method, Name: name})
+		_, _ = rt.denials.ServeMCP(context.WithValue(r.Context(), refusalKey{}, err), &mcp.Request{Method: method, Name: name})
 	}
 	return err
 }
