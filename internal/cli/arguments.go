@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -130,14 +132,33 @@ func (s shape) checkUnnamed(key string) error {
 	for _, f := range s.fields() {
 		names = append(names, f.name)
 	}
-	err := errors.New("there is no such argument")
-	switch others, nearest := s.get("additionalProperties"), spelling.Nearest(key, names); {
+	switch others, slip := s.get("additionalProperties"), checkSlip(key, names); {
 	case s.get("patternProperties") != nil, others != nil && others.Kind() != 'f':
 		return nil
-	case nearest != "":
-		return advise(err, "Did you mean %q? To send it anyway, write %s:=JSON.", nearest, key)
+	case slip != nil:
+		return slip
 	case others != nil:
-		return err
+		return errNoSuchKey
+	}
+	return nil
+}
+
+var errNoSuchKey = errors.New("there is no such argument")
+
+// checkSlip refuses a key that is nearly one of names, but is none of them.
+func checkSlip(key string, names []string) error {
+	if nearest := spelling.Nearest(key, names); nearest != "" && !slices.Contains(names, key) {
+		return advise(errNoSuchKey, "Did you mean %q? To send it anyway, write %s:=JSON.", nearest, key)
+	}
+	return nil
+}
+
+// checkSlips is checkSlip for each setting that was written as key=text.
+func checkSlips(settings []setting, names []string) error {
+	for _, s := range settings {
+		if err := checkSlip(s.key, names); err != nil && s.json == nil {
+			return fmt.Errorf("%s: %w", s.key, err)
+		}
 	}
 	return nil
 }
@@ -156,6 +177,9 @@ func (s shape) value(text string) (mcp.Raw, error) {
 		return mcp.Quote(text), nil
 	}
 	kinds := map[string]string{"integer": "0", "number": "0", "boolean": "tf", "array": "[", "object": "{", "null": "n"}
+	if number, _ := strconv.ParseFloat(string(raw), 64); number != math.Trunc(number) {
+		delete(kinds, "integer")
+	}
 	fits := func(name string) bool { return strings.IndexByte(kinds[name], byte(raw.Kind())) >= 0 }
 	if valid && (len(types) == 0 || slices.ContainsFunc(types, fits)) {
 		return raw, nil

@@ -30,6 +30,7 @@ func (a *app) callCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&detach, "detach", false, "if the call becomes a task, print its id and leave it running")
 	return v.everyday(cmd, func(args []string) (err error) {
 		if err = needs("TOOL", -1)(args); err == nil {
+			v.subject = args[0]
 			settings, err = parseSettings(args[1:], a.stdin)
 		}
 		return err
@@ -37,13 +38,13 @@ func (a *app) callCommand() *cobra.Command {
 }
 
 func (v *visit) call(ctx context.Context, name string, settings []setting, detach bool) error {
-	v.subject = name
 	tool, err := v.findTool(ctx, name)
 	if err != nil {
 		return err
 	}
+	_, _ = v.Tool(ctx, name) // the client holds a call to its schemas only if it has decoded the list
 	details := fmt.Sprintf("Run `mayfly ls %s %s` to see its arguments.", shellWord(name), &v.target)
-	input := shapeOf(tool.InputSchema)
+	input := shapeOf(tool.Get("inputSchema"))
 	arguments, err := input.build(settings)
 	if errors.As(err, new(advised)) {
 		return usageError{err}
@@ -90,10 +91,14 @@ var errToolFailed = errors.New("the tool reported an error")
 
 func (v *visit) showToolResult(res mcp.Result) error {
 	var out mcp.CallToolResult
+	p := v.printer()
 	if err := v.decode(res, &out); err != nil {
+		p.salvage(res.Members.Get("content")) // the tool has run, so there is no asking again
 		return err
 	}
-	p := v.printer()
+	if res.Members.Get("content") == nil && out.StructuredContent == nil && len(res.Members) > 0 && !out.IsError && !v.json {
+		p.to.json(res.Members.Raw())
+	}
 	if out.IsError {
 		p.to = v.stderr
 	}

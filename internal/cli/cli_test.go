@@ -23,12 +23,13 @@ import (
 	"github.com/mayfly/mayfly/transport"
 )
 
-// TestMain puts the programs mayfly, modern and legacy on PATH.
+// TestMain puts the programs mayfly, modern, legacy and sloppy on PATH.
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
 		"mayfly": func() { os.Exit(cli.Main(os.Args[1:])) },
 		"modern": modernMain,
 		"legacy": legacyMain,
+		"sloppy": sloppyMain,
 	})
 }
 

@@ -56,6 +56,18 @@ func (p *printer) content(c mcp.Content) {
 	}
 }
 
+// salvage shows the text in content that is not valid.
+func (p *printer) salvage(content mcp.Raw) {
+	if content.Kind() == '"' {
+		p.content(mcp.Text(display(content)))
+	}
+	for _, raw := range elements(content) {
+		if block, _ := mcp.ParseObject(raw); block.Text("text") != "" {
+			p.content(mcp.Text(block.Text("text")))
+		}
+	}
+}
+
 func (p *printer) resource(c mcp.ResourceContents) {
 	if c.Blob != nil {
 		p.binary(c.URI, c.MIMEType, c.Blob)

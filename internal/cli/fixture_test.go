@@ -169,3 +169,23 @@ func legacyMain() {
 		}
 	}
 }
+
+// sloppyMain is a legacy server whose lists and results bend the schema. A call's result is its argument "result".
+func sloppyMain() {
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		m, _ := wire.Parser{}.Parse(lines.Bytes())
+		arguments, _ := mcp.ParseObject(m.Members.Get("arguments"))
+		result := map[string]string{
+			"initialize": `{"protocolVersion":"2024-11-05","capabilities":{"tools":{},"prompts":{}},"serverInfo":{"name":"sloppy","version":"1"}}`,
+			"tools/list": `{"tools":[{"name":"odd","description":{"en":"Odd."},"inputSchema":{}},{"name":"give","inputSchema":{}}]}`,
+			"tools/call": string(arguments.Get("result")),
+		}[m.Method]
+		switch {
+		case !m.IsRequest():
+		case result == "":
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32603,"message":"no database"}}`+"\n", m.ID)
+		default:
+			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", m.ID, result)
+		}
+	}
+}

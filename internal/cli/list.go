@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,12 @@ func (a *app) listCommand() *cobra.Command {
 		Long:    "List a server's tools, prompts and resources, or show one tool's arguments.",
 		Example: `  mayfly ls http://127.0.0.1:7728/mcp
   mayfly ls read_file -- npx -y @modelcontextprotocol/server-filesystem .`,
-	}, needs("", 1), func(ctx context.Context, args []string) error {
+	}, func(args []string) error {
+		if len(args) == 1 {
+			v.subject = args[0]
+		}
+		return needs("", 1)(args)
+	}, func(ctx context.Context, args []string) error {
 		if len(args) == 1 {
 			return v.showTool(ctx, args[0])
 		}
@@ -42,11 +48,14 @@ func (v *visit) listAll(ctx context.Context) error {
 	offered := [...]bool{has.Tools != nil, has.Prompts != nil, has.Resources != nil, has.Resources != nil}
 	var lists [len(offered)][]mcp.Raw
 	var all mcp.Object
+	var failures error // the other lists are still shown
 	for i, list := range mcp.Lists() {
 		if offered[i] {
 			// Many servers that have resources lack the method for templates.
 			if lists[i], err = client.Collect(v.Items(ctx, list.Method)); err != nil && mcp.CodeOf(err) != mcp.CodeMethodNotFound {
-				return fmt.Errorf("%s: %w", list.Method, err)
+				if failures = errors.Join(failures, fmt.Errorf("%s: %w", list.Method, err)); v.json || !mcp.AsError(err).Peer {
+					return failures
+				}
 			}
 		}
 		all = all.With(list.Member, scan.Array(lists[i]))
@@ -68,10 +77,10 @@ func (v *visit) listAll(ctx context.Context) error {
 		v.stdout.table(rows)
 		gap = "\n"
 	}
-	if gap == "" {
+	if gap == "" && failures == nil {
 		v.stderr.linef("The server offers no tools, prompts or resources.")
 	}
-	return nil
+	return failures
 }
 
 func listRow(list mcp.List, raw mcp.Raw) []string {
@@ -109,23 +118,15 @@ func (v *visit) showTool(ctx context.Context, name string) error {
 		return err
 	}
 	if v.json {
-		for item, err := range v.Items(ctx, mcp.MethodListTools) {
-			if err != nil {
-				return err
-			}
-			if members, _ := mcp.ParseObject(item); members.Text("name") == name {
-				v.stdout.json(item)
-				return nil
-			}
-		}
-		return fmt.Errorf("the server no longer lists the tool %q", name)
+		v.stdout.json(tool.Raw())
+		return nil
 	}
 	out := v.stdout
-	out.linef("%s%s", out.paint(bold, oneLine(tool.Name)), out.paint(dim, traits(tool)))
-	if tool.Description != "" {
-		out.text(strings.TrimSpace(tool.Description))
+	out.linef("%s%s", out.paint(bold, oneLine(name)), out.paint(dim, traits(tool)))
+	if about := strings.TrimSpace(tool.Text("description")); about != "" {
+		out.text(about)
 	}
-	for i, schema := range []mcp.Raw{tool.InputSchema, tool.OutputSchema} {
+	for i, schema := range []mcp.Raw{tool.Get("inputSchema"), tool.Get("outputSchema")} {
 		if rows := fieldRows(shapeOf(schema), "", 0); len(rows) > 0 {
 			out.linef("\n%s", out.paint(dim, [...]string{"Arguments", "Output"}[i]))
 			out.wholeTable(rows)
@@ -136,16 +137,17 @@ func (v *visit) showTool(ctx context.Context, name string) error {
 	return nil
 }
 
-func traits(tool mcp.Tool) string {
-	hints := cmp.Or(tool.Annotations, &mcp.ToolAnnotations{})
-	words := []string{oneLine(cmp.Or(tool.Title, hints.Title))}
+func traits(tool mcp.Object) string {
+	hints, _ := mcp.ParseObject(tool.Get("annotations"))
+	is := func(hint string) bool { return hints.Get(hint).Kind() == 't' }
+	words := []string{oneLine(cmp.Or(tool.Text("title"), hints.Text("title")))}
 	switch {
-	case hints.ReadOnly:
+	case is("readOnlyHint"):
 		words = append(words, "read-only")
-	case hints.Destructive != nil && *hints.Destructive:
+	case is("destructiveHint"):
 		words = append(words, "destructive")
 	}
-	if hints.Idempotent && !hints.ReadOnly {
+	if is("idempotentHint") && !is("readOnlyHint") {
 		words = append(words, "idempotent")
 	}
 	if text := strings.TrimPrefix(strings.Join(words, ", "), ", "); text != "" {
@@ -172,21 +174,39 @@ func fieldRows(object shape, prefix string, depth int) [][]string {
 	return rows
 }
 
-func (v *visit) findTool(ctx context.Context, name string) (mcp.Tool, error) {
+// findTool returns a tool as it is listed, so that one with a malformed member does not hide the rest.
+func (v *visit) findTool(ctx context.Context, name string) (mcp.Object, error) {
 	var names []string
-	for tool, err := range v.Tools(ctx) {
-		if err != nil || tool.Name == name {
+	for item, err := range v.Items(ctx, mcp.MethodListTools) {
+		tool, _ := mcp.ParseObject(item)
+		if err != nil || tool.Text("name") == name {
 			return tool, err
 		}
-		names = append(names, tool.Name)
+		names = append(names, tool.Text("name"))
 	}
-	err := v.suggest(fmt.Errorf("the server lists no tool %q", name), name, names)
 	upstream, _, joined := strings.Cut(name, "__")
 	if joined && !slices.ContainsFunc(names, func(listed string) bool { return strings.HasPrefix(listed, upstream+"__") }) {
-		// Calling it anyway would tell why, but with arguments typed by no schema.
-		err.advice = fmt.Sprintf("It lists none of %q, so that server may be down: see the gateway's log or console.\n%s", upstream, err.advice)
+		if err := v.reach(ctx, name); err != nil {
+			return nil, advise(fmt.Errorf("%q is down: %w", upstream, err), "The tool was not called. Try again later, or see the gateway's log or console.")
+		}
 	}
-	return mcp.Tool{}, err
+	return nil, v.suggest(fmt.Errorf("the server lists no tool %q", name), name, names)
+}
+
+// reach returns why a gateway cannot reach the server of a joined name, which
+// its lists do not tell. A completion is routed as a call is, and does nothing.
+func (v *visit) reach(ctx context.Context, joined string) error {
+	const patience = 3 * time.Second
+	asking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := v.Complete(asking, mcp.CompleteParams{Ref: mcp.Reference{Type: mcp.RefPrompt, Name: joined}})
+	switch {
+	case err != nil && asking.Err() != nil:
+		return errors.New("it does not answer, or is still starting")
+	case mcp.CodeOf(err) == mcp.CodeUnavailable:
+		return err
+	}
+	return nil
 }
 
 // suggest advises the known name that was probably meant.

@@ -58,7 +58,8 @@ A registered client's secret is read from ` + clientSecretVariable + `.`,
 			case cmd.Context().Err() != nil:
 				return errors.New("interrupted")
 			default:
-				return advise(err, "Run `mayfly login --help` for how to name a client or an issuer.")
+				return advise(err, "Run `mayfly login --help` for how to name a client or an issuer.\n"+
+					"A server that takes API keys has no sign-in: give the other commands --header 'Authorization: Bearer KEY'.")
 			}
 			return nil
 		},

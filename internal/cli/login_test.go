@@ -53,6 +53,9 @@ func newDesk(t *testing.T) *desk {
 	return d
 }
 
+// jwt needs its dot: a page's random code challenge may have "eyJ" in it.
+var jwt = regexp.MustCompile(`eyJ[\w-]+\.`)
+
 // start runs mayfly, and returns its input, its output, and a function that awaits a status and a text.
 func (d *desk) start(args ...string) (io.Writer, *testkit.Buffer, func(status int, text string)) {
 	ctx, cancel := context.WithTimeout(d.Context(), testkit.Patience)
@@ -65,7 +68,7 @@ func (d *desk) start(args ...string) (io.Writer, *testkit.Buffer, func(status in
 	}
 	return in, out, func(status int, text string) {
 		d.Helper()
-		if err := cmd.Wait(); cmd.ProcessState.ExitCode() != status || !strings.Contains(out.String(), text) || strings.Contains(out.String(), "eyJ") {
+		if err := cmd.Wait(); cmd.ProcessState.ExitCode() != status || !strings.Contains(out.String(), text) || jwt.MatchString(out.String()) {
 			d.Fatalf("mayfly %q: %v; want status %d, %q and no token:\n%s", args, err, status, text, out)
 		}
 	}

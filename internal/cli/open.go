@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -16,9 +17,10 @@ import (
 )
 
 // open returns a Handler for t. It connects on first use, and done stops whatever that started.
-func (a *app) open(ctx context.Context, t *target) (h mcp.Handler, done func(), err error) {
+// subject is the tool or prompt that will be asked for, if any.
+func (a *app) open(t *target, subject string) (h mcp.Handler, done func(), err error) {
 	if t.config != "" {
-		return a.openConfig(ctx, t)
+		return a.openConfig(t, subject)
 	}
 	a.masker.SetSecrets(t.secrets()...)
 	opts := &transport.DialOptions{Header: t.header, Logger: a.logger(t)}
@@ -42,22 +44,39 @@ func (a *app) open(ctx context.Context, t *target) (h mcp.Handler, done func(), 
 }
 
 // openConfig joins a file's servers. done also tells of those that were down.
-func (a *app) openConfig(_ context.Context, t *target) (h mcp.Handler, done func(), err error) {
+func (a *app) openConfig(t *target, subject string) (h mcp.Handler, done func(), err error) {
 	var trace func(sent bool, message []byte)
 	if t.verbose {
 		trace = a.trace
 	}
-	g, warnings, err := serve.Open(t.config, &a.masker, a.logger(t), trace)
+	g, warnings, err := serve.Open(t.config, subject, &a.masker, a.logger(t), trace)
 	if err != nil {
 		return nil, nil, explainServe(serve.UsageError{Err: err})
 	}
 	for _, warning := range warnings {
 		a.stderr.linef("%s", a.stderr.paint(dim, warning))
 	}
-	return g, func() {
-		banner{a}.Upstreams(slices.DeleteFunc(g.Status(), func(u gateway.Status) bool { return u.Health != gateway.Down }))
+	return failIfAllDown(g), func() {
+		banner{a}.Upstreams(slices.DeleteFunc(g.Status(), isNotDown))
 		g.Close()
 	}, nil
+}
+
+func isNotDown(u gateway.Status) bool { return u.Health != gateway.Down }
+
+var errAllDown = advise(errors.New("no server that was needed is up"), "Put right what is said above; --verbose shows more.")
+
+// failIfAllDown keeps the empty list of a gateway that reached nobody from passing for an answer.
+func failIfAllDown(g *gateway.Gateway) mcp.Handler {
+	return mcp.HandlerFunc(func(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
+		res, err := g.ServeMCP(ctx, req)
+		if _, isList := mcp.ListOf(req.Method); isList && err == nil {
+			if all := g.Status(); len(all) > 0 && !slices.ContainsFunc(all, isNotDown) {
+				return mcp.Result{}, errAllDown
+			}
+		}
+		return res, err
+	})
 }
 
 // withStderr adds the last words of a child that has died to the error.

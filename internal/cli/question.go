@@ -52,7 +52,27 @@ func (s *answers) take(form shape) (mcp.Object, error) {
 		taken = append(taken, next)
 		return true
 	})
+	// Or the form would go with that field's default, in place of what was meant.
+	var unanswered []string
+	for _, f := range form.fields() {
+		if !slices.ContainsFunc(taken, func(t setting) bool { return t.key == f.name }) {
+			unanswered = append(unanswered, f.name)
+		}
+	}
+	others := slices.DeleteFunc(slices.Clone(s.unused), func(next setting) bool {
+		_, named := form.field(next.key)
+		return named
+	})
+	if err := checkSlips(others, unanswered); err != nil {
+		return nil, err
+	}
 	return form.build(taken)
+}
+
+func (v *visit) showUnusedAnswers() {
+	for _, s := range v.answers.unused {
+		v.stderr.linef("--answer %s was not used: no form asked for it.", oneLine(s.key))
+	}
 }
 
 var errUnanswered = errors.New("the server needs an answer, and there is no terminal to ask on")

@@ -62,26 +62,46 @@ func (v *visit) read(ctx context.Context, uri string, raw bool) error {
 
 func (a *app) promptCommand() *cobra.Command {
 	v := &visit{app: a}
-	var arguments mcp.Object
+	var settings []setting
 	return v.everyday(v.interactive(&cobra.Command{
 		Use:     "prompt NAME [key=value...] TARGET",
 		Short:   "Fill in a prompt",
 		Long:    "Print a prompt's messages. Its arguments are strings, written as for \"mayfly call\".",
 		Example: "  mayfly prompt review language=go http://127.0.0.1:7728/mcp",
-	}), func(args []string) error {
-		if err := needs("NAME", -1)(args); err != nil {
-			return err
-		}
-		settings, err := parseSettings(args[1:], a.stdin)
-		if err == nil {
-			arguments, err = shapeOf(mcp.Raw(`{"additionalProperties":{"type":"string"}}`)).build(settings)
+	}), func(args []string) (err error) {
+		if err = needs("NAME", -1)(args); err == nil {
+			v.subject = args[0]
+			settings, err = parseSettings(args[1:], a.stdin)
 		}
 		return err
-	}, func(ctx context.Context, args []string) error { return v.prompt(ctx, args[0], arguments) })
+	}, func(ctx context.Context, args []string) error { return v.prompt(ctx, args[0], settings) })
 }
 
-func (v *visit) prompt(ctx context.Context, name string, arguments mcp.Object) error {
-	v.subject = name
+// promptArguments makes strings of settings, and refuses a slip in the name of one that the prompt lists.
+func (v *visit) promptArguments(ctx context.Context, name string, settings []setting) (mcp.Object, error) {
+	if settings == nil {
+		return nil, nil
+	}
+	var names []string
+	for prompt := range v.Prompts(ctx) { // if the list fails, the request will say why
+		if prompt.Name == name {
+			for _, argument := range prompt.Arguments {
+				names = append(names, argument.Name)
+			}
+			break
+		}
+	}
+	if err := checkSlips(settings, names); err != nil {
+		return nil, err
+	}
+	return shapeOf(mcp.Raw(`{"additionalProperties":{"type":"string"}}`)).build(settings)
+}
+
+func (v *visit) prompt(ctx context.Context, name string, settings []setting) error {
+	arguments, err := v.promptArguments(ctx, name, settings)
+	if err != nil {
+		return usageError{err}
+	}
 	res, err := v.Do(ctx, mcp.Request{Method: mcp.MethodGetPrompt, Name: name, Arguments: arguments.Raw()})
 	if err != nil {
 		return v.suggestFrom(ctx, mcp.MethodListPrompts, err, name)

@@ -49,6 +49,12 @@ variable, which beats the config file. MAYFLY_KEYS is the key ring of a cluster.
 		},
 	}
 	line.addFlags(cmd)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if before := cmd.Flags().Args(); len(before) > 0 && runnable(before[0]) {
+			return advise(err, `Put "--" before the command, so that its flags stay its own.`)
+		}
+		return err
+	})
 	return cmd
 }
 

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,7 +53,7 @@ func (t *target) parse(cmd *cobra.Command, args []string) (rest []string, err er
 	default:
 		rest, t.url = args[:len(args)-1], args[len(args)-1]
 		if err := checkURL(t.url); err != nil {
-			return nil, err
+			return nil, adviseOnTarget(err, args)
 		}
 	}
 	if err := t.parseHeaders(); err != nil {
@@ -69,6 +71,19 @@ func checkURL(text string) error {
 		return advise(err, "A URL begins with http:// or https://, as in %s.", u)
 	}
 	return advise(err, targetHelp)
+}
+
+// adviseOnTarget says how to write a TARGET that is among args, but not in its form or place.
+func adviseOnTarget(err error, args []string) error {
+	last := args[len(args)-1]
+	info, statErr := os.Stat(last)
+	switch extension := strings.ToLower(filepath.Ext(last)); {
+	case slices.ContainsFunc(args[:len(args)-1], func(arg string) bool { return checkURL(arg) == nil }):
+		return advise(err, "Put the URL last.")
+	case statErr == nil && !info.IsDir() && slices.Contains([]string{".json", ".jsonc", ".toml"}, extension):
+		return advise(err, "For a config file, write --config %s.", shellWord(last))
+	}
+	return err
 }
 
 func (t *target) parseHeaders() error {

@@ -48,6 +48,9 @@ func (v *visit) everyday(cmd *cobra.Command, check func(args []string) error, wo
 		if v.logLevel != "" && !mcp.LogLevel(v.logLevel).Valid() {
 			return usagef("--log-level must be debug, info, notice, warning, error, critical, alert or emergency")
 		}
+		if v.timeout < 0 {
+			return usagef("--timeout must not be negative")
+		}
 		if v.saveDir != "" { // before the request, whose result could not be had again
 			if err := os.MkdirAll(v.saveDir, 0o777); err != nil {
 				return usagef("--save: %w", err)
@@ -61,14 +64,17 @@ func (v *visit) everyday(cmd *cobra.Command, check func(args []string) error, wo
 			ctx, cancel = context.WithTimeout(ctx, v.timeout)
 			defer cancel()
 		}
-		h, done, err := v.open(ctx, &v.target)
+		h, done, err := v.open(&v.target, v.subject)
 		if err != nil {
 			return err
 		}
 		defer done()
 		v.Client = client.New(h, v.options())
 		defer v.meter.stop()
-		return v.explain(ctx, work(ctx, args))
+		if err = work(ctx, args); err == nil {
+			v.showUnusedAnswers()
+		}
+		return v.explain(ctx, err)
 	}
 	return cmd
 }
