@@ -76,6 +76,10 @@ type Options struct {
 
 // A Client makes requests of one server. It is safe for concurrent use, and
 // holds nothing that needs closing.
+//
+// It keeps and shares private results by the [mcp.Caller] in the context, and
+// cannot see the credentials that its connection adds. If those differ between
+// calls, name the user with [mcp.WithCaller], or give each user a Client.
 type Client struct {
 	next         *cache.Handler
 	opts         Options

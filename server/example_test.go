@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"slices"
 
 	"github.com/mayfly/mayfly/client"
@@ -137,4 +138,73 @@ func ExampleServer_Extend() {
 	result, _ := client.New(s, nil).Do(context.Background(), mcp.Request{Method: "health/get"})
 	fmt.Println(result.Members.Raw())
 	// Output: {"well":true}
+}
+
+func ExampleResource() {
+	s := server.New("docs", "1.0.0", nil)
+	server.Resource(s, mcp.Resource{URI: "docs://hours", MIMEType: "text/plain"}, func(context.Context) (string, error) {
+		return "Open from 9 to 5.", nil
+	})
+
+	hours, err := client.New(s, nil).Read(context.Background(), "docs://hours")
+	fmt.Println(hours.Contents[0].Text, err)
+	// Output: Open from 9 to 5. <nil>
+}
+
+func ExampleServer_SetTool() {
+	s := server.New("reports", "1.0.0", nil)
+	err := s.SetTool(mcp.Tool{
+		Name:        "sales",
+		InputSchema: mcp.Raw(`{"type": "object", "properties": {"year": {"type": "integer", "minimum": 2020}}}`),
+	}, func(_ context.Context, arguments mcp.Raw) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{mcp.Text("Sales for " + string(arguments))}}, nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	_, err = client.Call[string](context.Background(), client.New(s, nil), "sales", map[string]int{"year": 1999})
+	fmt.Println(err)
+	// Output: tool "sales" failed: invalid arguments: "year" must be at least 2020
+}
+
+func ExampleProgress() {
+	s := server.New("backup", "1.0.0", nil)
+	server.Tool(s, "copy", "Copy the disks.", func(ctx context.Context, _ struct{}) (string, error) {
+		for i, disk := range []string{"a", "b"} {
+			server.Progress(ctx, float64(i), 2, "Copying "+disk)
+		}
+		server.Log(ctx).Warn("the target is nearly full")
+		return "Copied.", nil
+	})
+
+	c := client.New(s, &client.Options{
+		Progress: func(_ context.Context, p mcp.Progress) { fmt.Println(p.Progress, "of", p.Total, p.Message) },
+		Log:      func(_ context.Context, m mcp.LogMessage) { fmt.Println(m.Level, m.Data) },
+	})
+	fmt.Println(client.Call[string](context.Background(), c, "copy", nil))
+	// Output:
+	// 0 of 2 Copying a
+	// 1 of 2 Copying b
+	// warning "the target is nearly full"
+	// Copied. <nil>
+}
+
+func ExampleSuspend() {
+	const receipt mcp.ResultType = "com.example/receipt"
+	s := server.New("post", "1.0.0", nil)
+	s.Extend(server.Extension{Name: "com.example/receipts"})
+	server.Tool(s, "send", "Send a parcel.", func(ctx context.Context, _ struct{}) (string, error) {
+		return "", server.Suspend(ctx, func(context.Context, string) (mcp.Result, error) {
+			return mcp.NewResult(receipt, map[string]int{"number": 7})
+		})
+	})
+
+	c := client.New(s, &client.Options{
+		Extensions:  map[string]mcp.Raw{"com.example/receipts": mcp.Raw("{}")},
+		ResultTypes: []mcp.ResultType{receipt},
+	})
+	result, err := c.Do(context.Background(), mcp.Request{Method: mcp.MethodCallTool, Name: "send"})
+	fmt.Println(result.Type, result.Members.Get("number"), err)
+	// Output: com.example/receipt 7 <nil>
 }
