@@ -15,8 +15,14 @@ import (
 	"github.com/mayfly/mayfly/mcp"
 )
 
-// answerTimeout is how long a legacy client has to answer a question.
-const answerTimeout = 10 * time.Minute
+const (
+	// answerTimeout is how long a legacy client has to answer a question.
+	answerTimeout = 10 * time.Minute
+	// maxQuestions bounds one caller's unanswered questions. Between rounds no limit on calls counts them.
+	maxQuestions = 1024
+	// roundPatience is how long a later round waits out a limit on load.
+	roundPatience = 30 * time.Second
+)
 
 // call runs a request through as many rounds as it takes, and puts each round's
 // questions to the client as requests.
@@ -33,8 +39,8 @@ func (f *Front) call(ctx context.Context, s *session, m *wire.Message, out outle
 	req.Params, req.InputResponses, req.RequestState = req.Params.Without("task"), nil, ""
 	req.Sink = &roundSink{out: out, progress: math.Inf(-1)}
 
-	for idle := 0; ; {
-		res, err := f.handler.ServeMCP(ctx, req)
+	res, err := f.handler.ServeMCP(ctx, req)
+	for idle := 0; ; res, err = f.nextRound(ctx, req) {
 		switch {
 		case err != nil || res.IsComplete():
 			return res, err
@@ -55,6 +61,21 @@ func (f *Front) call(ctx context.Context, s *session, m *wire.Message, out outle
 				return f.giveUp(ctx, req, err)
 			}
 			req.InputResponses = append(req.InputResponses, mcp.Member{Name: q.Name, Value: answer})
+		}
+	}
+}
+
+// nextRound serves a round after the first. The client cannot repeat just that
+// round, and must not be told that its request did not run.
+func (f *Front) nextRound(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
+	for refusals, began := 1, time.Now(); ; refusals++ {
+		res, err := f.handler.ServeMCP(ctx, req)
+		code := mcp.CodeOf(err)
+		if code != mcp.CodeOverloaded && code != mcp.CodeUnavailable {
+			return res, err
+		}
+		if code == mcp.CodeUnavailable || time.Since(began) > roundPatience || !wire.Pause(ctx, min(wire.Backoff(refusals), time.Second)) {
+			return f.giveUp(ctx, req, mcp.Errorf(mcp.CodeOutcomeUnknown, "the call began, but its next round failed: %s", mcp.AsError(err).Message).Because(err))
 		}
 	}
 }
@@ -107,7 +128,10 @@ func (f *Front) askClient(ctx context.Context, s *session, m wire.Message, out o
 		return nil, f.cannotAsk
 	}
 	m.ID = mcp.ID(mcp.Quote(rand.Text()))
-	answers, done := f.sessions.expect(s.ID, m.ID)
+	answers, done := f.sessions.expect(mcp.CallerFrom(ctx).ID(), s.ID, m.ID)
+	if answers == nil {
+		return nil, mcp.Errorf(mcp.CodeInternal, "%d calls are already waiting for your answer, which is the limit; this one was cancelled", maxQuestions)
+	}
 	defer done()
 	if err := out.Post(m); err != nil {
 		return nil, mcp.Errorf(mcp.CodeInternal, "the server has a question, which cannot be sent: %v", err)

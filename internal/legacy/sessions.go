@@ -92,6 +92,7 @@ type sessions struct {
 	mu        sync.Mutex
 	running   map[requestKey][]*context.CancelCauseFunc
 	questions map[requestKey]chan<- []byte
+	asked     map[string]int // how many questions each caller has
 	streams   map[string]*stream
 }
 
@@ -100,6 +101,7 @@ func newSessions(bus mcp.Bus) (*sessions, error) {
 		self: rand.Text(), bus: bus, unsubscribe: func() {},
 		running:   map[requestKey][]*context.CancelCauseFunc{},
 		questions: map[requestKey]chan<- []byte{},
+		asked:     map[string]int{},
 		streams:   map[string]*stream{},
 		settings: sync.OnceValue(func() *otter.Cache[string, settings] {
 			return otter.Must(&otter.Options[string, settings]{
@@ -224,15 +226,23 @@ func (ss *sessions) track(session string, id mcp.ID, cancel context.CancelCauseF
 }
 
 // expect waits for the client's response to a question, until done is called.
-func (ss *sessions) expect(session string, id mcp.ID) (answers <-chan []byte, done func()) {
+// It returns nil if the caller has too many.
+func (ss *sessions) expect(caller, session string, id mcp.ID) (answers <-chan []byte, done func()) {
 	key, c := requestKey{session, id}, make(chan []byte, 1)
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
+	if ss.asked[caller] >= maxQuestions {
+		return nil, nil
+	}
 	ss.questions[key] = c
+	ss.asked[caller]++
 	return c, func() {
 		ss.mu.Lock()
 		defer ss.mu.Unlock()
 		delete(ss.questions, key)
+		if ss.asked[caller]--; ss.asked[caller] == 0 {
+			delete(ss.asked, caller)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"time"
 
 	"github.com/mayfly/mayfly/internal/wire"
 	"github.com/mayfly/mayfly/mcp"
@@ -57,7 +58,7 @@ func (f *Front) watch(ctx context.Context, s *session, out outlet, opened func()
 
 	var current *listening
 	defer func() { current.stop() }()
-	for {
+	for shortfalls := 0; ; {
 		release := st.takeWaiters()
 		filter := mcp.Filter{ToolsChanged: true, PromptsChanged: true, ResourcesChanged: true, Resources: f.sessions.settingsOf(s.ID).uris}
 		next, err := f.listen(ctx, s, filter, out) // before the old one stops, so that nothing falls between
@@ -69,8 +70,16 @@ func (f *Front) watch(ctx context.Context, s *session, out outlet, opened func()
 		if current = next; err != nil {
 			return err
 		}
+		// The client was told that it is subscribed, so what a server that is down left out is asked for again.
+		var again <-chan time.Time
+		if shortfalls++; len(current.agreed.Resources) < len(filter.Resources) {
+			again = time.After(max(time.Second, wire.Backoff(shortfalls)))
+		} else {
+			shortfalls = 0
+		}
 		select {
 		case <-st.wake:
+		case <-again:
 		case <-current.ended:
 			return current.err
 		}
