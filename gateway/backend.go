@@ -51,6 +51,7 @@ type backend struct {
 	common    atomic.Pointer[instance]
 	mu        sync.Mutex
 	instances map[place]*instance
+	replaced  []*backend // its forms in earlier configs
 	closed    bool
 }
 
@@ -62,6 +63,9 @@ func newBackend(g *Gateway, name string, c Connection, replaces *server) *backen
 	}
 	b.markTried = sync.OnceFunc(func() { close(b.tried) })
 	b.active, b.retire = context.WithCancel(g.open)
+	if replaces != nil {
+		b.replaced = append(replaces.backend.draining(), replaces.backend)
+	}
 	if replaces != nil && b.isStdio() && b.Isolation != IsolationShared { // both may use the same files
 		b.predecessor = replaces.backend.gone
 	}
@@ -95,8 +99,18 @@ func (b *backend) listTimeout() time.Duration {
 
 // noteSlow keeps an upstream that hangs from holding up every joined list, until its watcher has had an answer.
 func (b *backend) noteSlow() {
-	if in := b.common.Load(); in != nil && !b.slow.Swap(true) {
+	if in := b.common.Load(); (in != nil || b.leased(place{})) && !b.slow.Swap(true) {
 		b.logger.Warn("left out of a joined list: no answer in time", "timeout", b.g.opts.ListTimeout)
+		if in != nil {
+			in.recheck()
+		}
+	}
+}
+
+// noteMissedElsewhere has the watcher announce the lists when it can read them, since another replica has gone without one.
+func (b *backend) noteMissedElsewhere(gaveUp bool) {
+	b.missed.Store(true)
+	if in := b.common.Load(); in != nil && gaveUp {
 		in.recheck()
 	}
 }
@@ -138,7 +152,39 @@ func (b *backend) existing(p place) *instance {
 	return b.instances[p]
 }
 
+// draining returns the replaced backends that are still finishing their calls, and forgets the others.
+func (b *backend) draining() []*backend {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.replaced = slices.DeleteFunc(b.replaced, func(old *backend) bool {
+		select {
+		case <-old.gone:
+			return true
+		default:
+			return false
+		}
+	})
+	return slices.Clone(b.replaced)
+}
+
+// resumeReplaced gives a retry to the process or connection of an earlier config, if its call is parked there.
+func (b *backend) resumeReplaced(ctx context.Context, p place, req *mcp.Request) (_ mcp.Result, parked bool, _ error) {
+	for _, old := range b.draining() {
+		if in := old.existing(p); in != nil && old.legacy.Load() && in.conn.Status().Busy {
+			if res, err := in.ServeMCP(ctx, req); mcp.CodeOf(err) != mcp.CodeInvalidParams || mcp.AsError(err).Peer {
+				return res, true, err
+			}
+		}
+	}
+	return mcp.Result{}, false, nil
+}
+
 func (b *backend) serveAt(ctx context.Context, p place, req *mcp.Request) (mcp.Result, error) {
+	if req.RequestState != "" {
+		if res, parked, err := b.resumeReplaced(ctx, p, req); parked {
+			return res, err
+		}
+	}
 	in, err := b.acquire(p)
 	if err != nil {
 		if b.leased(p) && b.active.Err() == nil {
@@ -250,7 +296,7 @@ func (b *backend) run() {
 	for wire.Pause(draining, upkeepEvery/5) && b.dropIdle(func(*instance) bool { return true }) > 0 {
 	}
 	b.mu.Lock()
-	b.closed = true
+	b.closed, b.replaced = true, nil
 	for _, in := range b.instances {
 		b.remove(in)
 	}

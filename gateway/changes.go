@@ -75,6 +75,9 @@ func (c *changes) announce(b *backend, p place, changed string) {
 func (c *changes) deliver(b *backend, p place, changed string) {
 	if !p.personal {
 		b.outdate(changed)
+		if b.common.Load() == nil { // its owner has had an answer
+			b.slow.Store(false)
+		}
 	}
 	private, policy := p.personal && c.g.opts.MultiUser, c.g.view.Load().policy
 	c.mu.RLock()

@@ -25,6 +25,37 @@ func (b *backend) credentialsIn(ctx context.Context) string {
 	return ""
 }
 
+// A borrower is a follow-up from another replica, which comes without its
+// credentials, with those of the latest request that its instance served.
+type borrower struct {
+	context.Context
+	lender context.Context
+}
+
+type borrowerKey struct{}
+
+func (b borrower) Value(key any) any {
+	if key == (borrowerKey{}) {
+		return true
+	}
+	if own := b.Context.Value(key); own != nil {
+		return own
+	}
+	return b.lender.Value(key)
+}
+
+func hasBorrowed(ctx context.Context) bool { return ctx.Value(borrowerKey{}) != nil }
+
+// lendCredentials returns ctx as a borrower, if the place or what it replaced has an instance to borrow from.
+func (b *backend) lendCredentials(ctx context.Context, p place) context.Context {
+	for _, holder := range append([]*backend{b}, b.draining()...) {
+		if in := holder.existing(p); in != nil && in.values.Load() != nil {
+			return borrower{ctx, *in.values.Load()}
+		}
+	}
+	return ctx
+}
+
 // evictFor makes room for a place by stopping the idle instance with credentials
 // that was used longest ago, and reports whether there was one. A caller's own
 // go first, since a client can make up any number. b.mu must be held.

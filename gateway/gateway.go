@@ -202,6 +202,12 @@ func (v *view) addressed(ctx context.Context) (*server, error) {
 	return nil, mcp.Errorf(mcp.CodeUnavailable, "there is no server %.100q", name)
 }
 
+// joins reports whether ctx is for all servers joined.
+func (g *Gateway) joins(ctx context.Context) bool {
+	s, err := g.view.Load().addressed(ctx)
+	return s == nil && err == nil
+}
+
 // ServeMCP implements [mcp.Handler].
 func (g *Gateway) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
 	v := g.view.Load()

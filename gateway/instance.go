@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/mayfly/mayfly/internal/cache"
 	"github.com/mayfly/mayfly/internal/paging"
 	"github.com/mayfly/mayfly/mcp"
@@ -38,12 +40,16 @@ type instance struct {
 	connected atomic.Bool  // as far as is known
 	confirmed atomic.Bool  // its lease was seen to stand after it was made
 	problem   atomic.Pointer[error]
+	unstarted atomic.Pointer[error] // why its last start failed
+	// All who wait for it to start share one place in the backend's queue.
+	queueing *semaphore.Weighted
+	starters atomic.Int64
 	// values is the latest request's context, where credentials come from that.
 	values atomic.Pointer[context.Context]
 }
 
 func newInstance(b *backend, p place) (*instance, error) {
-	in := &instance{b: b, place: p}
+	in := &instance{b: b, place: p, queueing: semaphore.NewWeighted(1)}
 	opts := b.Dial
 	opts.Logger = b.logger
 	opts.Legacy.Shared = b.g.opts.MultiUser && b.isStdio() && b.Isolation != IsolationCaller
@@ -132,19 +138,44 @@ func (in *instance) connect(ctx context.Context) error {
 		}
 	}
 	if in.place.personal && in.b.isStdio() {
-		if err := in.b.starts.Acquire(ctx, 1); err != nil {
+		if err := in.awaitTurn(ctx); err != nil {
 			return err
 		}
-		defer in.b.starts.Release(1)
+		defer in.endTurn()
 	}
 	err := in.conn.Connect(ctx)
+	if err != nil && ctx.Err() == nil {
+		in.unstarted.Store(&err)
+	}
 	if in.note(ctx, err); err == nil {
+		in.unstarted.Store(nil)
 		if status := in.conn.Status(); status.Connected && (!in.place.personal || in.b.isStdio() || in.b.PerCaller) {
 			in.b.noteEra(status.Legacy)
 		}
 		in.connected.Store(true)
 	}
 	return err
+}
+
+func (in *instance) awaitTurn(ctx context.Context) error {
+	if err := in.queueing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer in.queueing.Release(1)
+	if in.starters.Add(1) > 1 {
+		return nil
+	}
+	err := in.b.starts.Acquire(ctx, 1)
+	if err != nil {
+		in.starters.Add(-1)
+	}
+	return err
+}
+
+func (in *instance) endTurn() {
+	if in.starters.Add(-1) == 0 {
+		in.b.starts.Release(1)
+	}
 }
 
 // note keeps, for the operator, why the upstream last could not be reached.
@@ -161,19 +192,21 @@ func (in *instance) note(ctx context.Context, err error) {
 
 // ServeMCP serves a request from the cache or the upstream.
 func (in *instance) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
-	// A follow-up from another replica comes without its credentials.
-	if in.place.personal && (in.b.PerCaller || in.values.Load() == nil) && in.b.credentialsIn(ctx) == in.place.credentials {
+	if in.place.personal && (in.b.PerCaller && !hasBorrowed(ctx) || in.values.Load() == nil) {
 		in.values.Store(new(context.WithoutCancel(ctx)))
 		in.watcher.begin()
+	}
+	lists := isListing(req.Method)
+	if failure := in.unstarted.Load(); failure != nil && lists && !in.place.personal && in.b.isStdio() && in.b.g.joins(ctx) {
+		return mcp.Result{}, *failure // the other servers need not wait for its next start, which the watcher announces
 	}
 	if err := in.connect(ctx); err != nil {
 		return mcp.Result{}, err
 	}
-	_, isList := mcp.ListOf(req.Method)
 	switch {
 	case req.Method == mcp.MethodListen:
 		return in.listen(ctx, req)
-	case (isList || req.Method == mcp.MethodDiscover) && in.b.legacy.Load() && !in.b.PerCaller:
+	case lists && in.b.legacy.Load() && !in.b.PerCaller:
 		// A legacy server is told nothing about who asks, so one answer serves all who use this instance.
 		return in.cached.ServeMCP(mcp.WithCaller(ctx, mcp.Caller{}), &mcp.Request{Method: req.Method})
 	}
@@ -182,6 +215,12 @@ func (in *instance) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result,
 		in.keepUntil(time.Now().Add(taskHold(res)))
 	}
 	return res, err
+}
+
+// isListing reports whether a method only asks what a server has.
+func isListing(method string) bool {
+	_, isList := mcp.ListOf(method)
+	return isList || method == mcp.MethodDiscover
 }
 
 // taskHold is how long a process that has begun a task counts as in use.

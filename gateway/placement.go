@@ -81,7 +81,7 @@ func (b *backend) placeOf(ctx context.Context, req *mcp.Request) (place, error) 
 	if b.g.opts.MultiUser {
 		own.caller = mcp.CallerFrom(ctx).ID()
 	}
-	if _, isList := mcp.ListOf(req.Method); b.PerCaller || !isList && req.Method != mcp.MethodDiscover || b.existing(own) != nil {
+	if b.PerCaller || !isListing(req.Method) || b.existing(own) != nil {
 		return own, nil
 	}
 	if b.leased(own) {
@@ -105,8 +105,9 @@ func (b *backend) send(ctx context.Context, req *mcp.Request, replica string) (_
 		return res, "", err
 	}
 	if replica != "" && replica != replicas.Self() {
-		// If that replica is gone, this one's process can still say what it makes of the request.
-		if res, arrived, err := b.forward(ctx, replica, p, req); arrived {
+		// If that replica is gone, this one's process can still say what it makes of
+		// the request. While NATS is away it may not be gone, and a call may be parked there.
+		if res, arrived, err := b.forward(ctx, replica, p, req); arrived || b.legacy.Load() && !b.reachesCluster(ctx) {
 			return res, replica, err
 		}
 	}
@@ -115,6 +116,11 @@ func (b *backend) send(ctx context.Context, req *mcp.Request, replica string) (_
 		followUpAt = replicas.Self()
 	}
 	return res, followUpAt, err
+}
+
+func (b *backend) reachesCluster(ctx context.Context) bool {
+	_, err := b.g.opts.Replicas.Owner(ctx, b.key(place{}))
+	return err == nil
 }
 
 // sendCommon serves a request of the gateway's own from the common instance.
@@ -174,7 +180,15 @@ func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Reque
 			return mcp.Result{}, b.errMoving(err)
 		}
 	}
+	if b.PerCaller {
+		if ctx = b.lendCredentials(ctx, p); !hasBorrowed(ctx) {
+			return mcp.Result{}, b.errMoving(nil)
+		}
+	}
 	res, err := b.serveAt(ctx, p, req)
+	if err != nil && !p.personal && isListing(req.Method) && mcp.CodeOf(err) != mcp.CodeMethodNotFound {
+		b.noteMissedElsewhere(ctx.Err() != nil)
+	}
 	if mcp.CodeOf(err) == mcp.CodeUnavailable && b.active.Err() == nil {
 		verdict := *mcp.AsError(err)
 		verdict.Header = map[string][]string{ownersVerdict: nil}

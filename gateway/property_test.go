@@ -177,6 +177,7 @@ func passesThrough(t *rapid.T, c *rawclient.Client, meta string, up *parrot) {
 	messages, heard := messagesOf(reply), up.heard.Swap(nil)
 	if heard == nil || len(messages) != 1+min(len(s.progress), 1) {
 		t.Fatalf("the reply is %q", reply)
+		return
 	}
 	sameBytes(t, sent[0], *heard, "params", "arguments")
 	sameBytes(t, sent[1], *heard, "params", "acme")
