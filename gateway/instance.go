@@ -39,6 +39,7 @@ type instance struct {
 	usedAt    atomic.Int64 // Unix ms; later while an upstream's task may be running
 	connected atomic.Bool  // as far as is known
 	confirmed atomic.Bool  // its lease was seen to stand after it was made
+	missed    atomic.Bool  // its caller may hold lists that lack it
 	problem   atomic.Pointer[error]
 	unstarted atomic.Pointer[error] // why its last start failed
 	// All who wait for it to start share one place in the backend's queue.
@@ -192,6 +193,16 @@ func (in *instance) note(ctx context.Context, err error) {
 
 // ServeMCP serves a request from the cache or the upstream.
 func (in *instance) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
+	res, err := in.serve(ctx, req)
+	if wentWithout(err) && in.place.personal && isListing(req.Method) {
+		if in.missed.Store(true); ctx.Err() != nil {
+			in.recheck()
+		}
+	}
+	return res, err
+}
+
+func (in *instance) serve(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
 	if in.place.personal && (in.b.PerCaller && !hasBorrowed(ctx) || in.values.Load() == nil) {
 		in.values.Store(new(context.WithoutCancel(ctx)))
 		in.watcher.begin()

@@ -82,14 +82,23 @@ func askAll[T any](ctx context.Context, v *view, ask func(context.Context, *serv
 		each.Go(func() {
 			asking, cancel := context.WithTimeout(ctx, a.server.backend.listTimeout())
 			defer cancel()
-			if a.value, a.err = ask(asking, a.server); asking.Err() != nil && ctx.Err() == nil {
-				a.server.backend.noteSlow()
+			a.value, a.err = ask(asking, a.server)
+			if b, late := a.server.backend, asking.Err() != nil && ctx.Err() == nil; (late || wentWithout(a.err)) && !b.listsOwn(ctx) {
+				if wentWithout(a.err) {
+					b.missed.Store(true)
+				}
+				if late {
+					b.noteSlow()
+				}
 			}
 		})
 	}
 	each.Wait()
 	return answers
 }
+
+// wentWithout reports whether an error leaves a client without a list that the server has.
+func wentWithout(err error) bool { return err != nil && mcp.CodeOf(err) != mcp.CodeMethodNotFound }
 
 // joinedHint returns the shortest life and the narrowest scope of the answers.
 func joinedHint[T any](v *view, answers []answer[T], hintOf func(T) mcp.CacheHint) mcp.CacheHint {
@@ -103,7 +112,6 @@ func joinedHint[T any](v *view, answers []answer[T], hintOf func(T) mcp.CacheHin
 			whole = paging.Narrowest(whole, hintOf(a.value))
 		case mcp.CodeMethodNotFound: // it has no such list
 		default:
-			a.server.backend.missed.Store(true)
 			whole = paging.Narrowest(whole, mcp.CacheHint{TTLMs: incompleteTTL.Milliseconds()})
 		}
 	}

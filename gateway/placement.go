@@ -92,6 +92,17 @@ func (b *backend) placeOf(ctx context.Context, req *mcp.Request) (place, error) 
 	return place{}, nil // listing starts nothing
 }
 
+// listsOwn reports whether the caller's lists come from an instance of their own, whose troubles are no one else's.
+func (b *backend) listsOwn(ctx context.Context) bool {
+	if !b.listsVary() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hurry)
+	defer cancel()
+	p, _ := b.placeOf(ctx, &mcp.Request{Method: mcp.MethodListTools})
+	return p.personal
+}
+
 // send serves a request where it belongs, or on the replica that is named. It
 // returns the replica that a follow-up has to reach, if that is not implied.
 func (b *backend) send(ctx context.Context, req *mcp.Request, replica string) (_ mcp.Result, followUpAt string, _ error) {
@@ -186,7 +197,7 @@ func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Reque
 		}
 	}
 	res, err := b.serveAt(ctx, p, req)
-	if err != nil && !p.personal && isListing(req.Method) && mcp.CodeOf(err) != mcp.CodeMethodNotFound {
+	if wentWithout(err) && !p.personal && isListing(req.Method) {
 		b.noteMissedElsewhere(ctx.Err() != nil)
 	}
 	if mcp.CodeOf(err) == mcp.CodeUnavailable && b.active.Err() == nil {

@@ -185,3 +185,26 @@ func TestParkedCallIsAnsweredAfterItsServerHasChanged(t *testing.T) {
 	}
 	equal(t, "result", fixture.Text(res), "FIRST ME, SECOND ME")
 }
+
+func TestCallersOwnSlowProcessConcernsNoOtherCaller(t *testing.T) {
+	t.Parallel()
+	u, opts := isolated(t, gateway.IsolationCaller, "legacy"), multiUser(t)
+	u.Command = transport.Command{
+		Path: testkit.Program(t, "sh"), Dir: gateway.CallerDir,
+		Args: []string{"-c", `case $PWD in */catalogue) ;; *) cd ..; : >begun; ` + awaitArrival + `;; esac; exec "$0" legacy`, u.Command.Path},
+	}
+	opts.ListTimeout = 300 * time.Millisecond
+	g, folder := start(t, joined(u), opts), filepath.Join(opts.Dir, "callers", "up")
+	changes := mcp.Filter{ToolsChanged: true}
+	own, other := fixture.Open(as(t, "a"), t, g, changes), fixture.Open(as(t, "b"), t, g, changes)
+	go func() { _, _ = g.ServeMCP(as(t, "a"), fixture.Call("up__echo", "{}")) }()
+	testkit.Eventually(t, "a's process has begun", func() bool {
+		_, err := os.Stat(filepath.Join(folder, "begun"))
+		return err == nil
+	})
+	equal(t, "a's tools", len(tools(as(t, "a"), t, g)), 0)
+	equal(t, "health", g.Status()[0].Health, gateway.Up)
+	equal(t, "arrival", os.WriteFile(filepath.Join(folder, "ready"), nil, 0o600), nil)
+	own.Expect(t, mcp.NotifyToolsChanged)
+	equal(t, "notifications to the other", len(other.Heard), 0)
+}

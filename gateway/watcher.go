@@ -224,7 +224,7 @@ func (in *instance) compareLists(ctx context.Context) {
 	if !answered {
 		time.AfterFunc(longestRetry, in.recheck)
 	}
-	wasMissed := false
+	wasMissed := answered && in.missed.Swap(false)
 	if answered && !in.place.personal {
 		b.slow.Store(false)
 		wasMissed = b.missed.Swap(false)
