@@ -20,7 +20,7 @@ var floors = [][]string{
 	{"server", "client"},
 	{"transport"},
 	{"internal/legacy"},
-	{"seal", "internal/cache", "internal/schema", "internal/wire", "internal/sse", "internal/child", "internal/port", "internal/headers", "internal/hub", "internal/paging", "internal/redact"},
+	{"seal", "internal/cache", "internal/schema", "internal/wire", "internal/sse", "internal/child", "internal/port", "internal/headers", "internal/hub", "internal/paging", "internal/quota", "internal/redact"},
 	{"mcp"},
 	{"internal/scan", "internal/host", "internal/bearer", "internal/spelling", "internal/fileuri"},
 }
