@@ -20,17 +20,18 @@ func (r *reader) envFile(v *value) map[string]string {
 	if r.err != nil {
 		return nil
 	}
-	text, err := readText(path)
-	if e, ok := errors.AsType[*Error](err); ok && e.Cause != nil {
-		r.fail(v, "%q %s; create it, or remove this key", path, e.Problem)
-		return nil
+	if !slices.Contains(r.config.Files, path) {
+		r.config.Files = append(r.config.Files, path)
 	}
 	var env map[string]string
+	text, err := readText(path)
 	if err == nil {
 		env, err = parseEnv(path, text)
 	}
-	if r.err = err; !slices.Contains(r.config.Files, path) {
-		r.config.Files = append(r.config.Files, path)
+	if e, failed := errors.AsType[*Error](err); failed && e.Cause != nil {
+		r.fail(v, "%q %s; create it, or remove this key", path, e.Problem)
+	} else if failed {
+		r.err = e
 	}
 	return env
 }

@@ -16,7 +16,8 @@ type Error struct {
 	Line    int    // 0 if not known
 	Key     string // such as mcpServers.files.args[0]; "" if not known
 	Problem string
-	Cause   error // why a file could not be read
+	Cause   error    // why a file could not be read
+	Files   []string // those met before the fault; a change to one may mend it
 }
 
 func (e *Error) Error() string {
@@ -59,7 +60,7 @@ type reader struct {
 	listed  []string // the servers' names, those that are switched off too
 	config  Config
 	secrets map[string]bool
-	err     error
+	err     *Error
 }
 
 func parse(path, text string, lookupEnv func(string) (string, bool)) (*Config, error) {
@@ -79,6 +80,7 @@ func parse(path, text string, lookupEnv func(string) (string, bool)) (*Config, e
 	r.servers(root)
 	r.settings(root)
 	if r.err != nil {
+		r.err.Files = r.config.Files
 		return nil, r.err
 	}
 	r.config.Secrets = slices.Sorted(maps.Keys(r.secrets))

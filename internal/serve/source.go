@@ -70,6 +70,9 @@ func digest(parts ...string) string {
 
 func (s *source) load() (*config.Config, error) {
 	file, err := s.read()
+	if fault, ok := errors.AsType[*config.Error](err); ok {
+		s.files.add(fault.Files...)
+	}
 	if err != nil {
 		return nil, err
 	}
