@@ -28,9 +28,9 @@ func (v *visit) explain(ctx context.Context, err error) error {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = advise(fmt.Errorf("gave up after %v", v.timeout), "Allow more time with --timeout.")
 	case ctx.Err() != nil:
-		err = advise(errors.New("interrupted"), "The server was told to stop; what it had already done stays done.")
+		err = advise(errInterrupted, "The server was told to stop; what it had already done stays done.")
 		if task != nil && task.Resumable {
-			err = errors.New("interrupted")
+			err = errInterrupted
 		}
 	default:
 		err = v.target.explain(err)
@@ -119,7 +119,7 @@ func (t *target) adviceOnStatus(status int) string {
 	case http.StatusUnauthorized:
 		return fmt.Sprintf("Run `mayfly login %s`, or send a valid token with --header.", t)
 	case http.StatusForbidden:
-		return fmt.Sprintf("These credentials are not enough. Run `mayfly login %s`, or ask the server's operator for access.", t)
+		return fmt.Sprintf("Unless it names another cause, the credentials are not enough: run `mayfly login %s`, or ask the server's operator for access.", t)
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		return "The request did not run. Try again later."
 	case http.StatusOK, http.StatusNotFound, http.StatusMethodNotAllowed:

@@ -31,7 +31,7 @@ func (a *app) callCommand() *cobra.Command {
 	return v.everyday(cmd, func(args []string) (err error) {
 		if err = needs("TOOL", -1)(args); err == nil {
 			v.subject = args[0]
-			settings, err = parseSettings(args[1:], a.stdin)
+			settings, err = parseSettings(args[1:], a.input)
 		}
 		return err
 	}, func(ctx context.Context, args []string) error { return v.call(ctx, args[0], settings, detach) })

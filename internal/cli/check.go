@@ -50,7 +50,7 @@ The exit status is 1 if there are errors.
 			}
 			err := c.run(cmd.Context())
 			if cmd.Context().Err() != nil {
-				return errors.New("interrupted")
+				return errInterrupted
 			}
 			return err
 		},
@@ -84,8 +84,8 @@ func (c *checker) parse(cmd *cobra.Command, args []string) (err error) {
 		return usagef("--tool needs one server as the TARGET, not --config")
 	}
 	c.answers.decline, c.meter.to = !c.answers.accept, c.stderr
-	c.settings, err = parseSettings(args, c.stdin)
-	if err := errors.Join(err, c.answers.parse(c.stdin)); err != nil {
+	c.settings, err = parseSettings(args, c.input)
+	if err := errors.Join(err, c.answers.parse(c.input)); err != nil {
 		return usageError{err}
 	}
 	return nil
@@ -107,9 +107,13 @@ func (c *checker) run(ctx context.Context) error {
 func (c *checker) runConfig(ctx context.Context) (failure error) {
 	file, err := config.Load(c.target.config, os.LookupEnv)
 	if err != nil {
-		return usageError{err}
+		return explainServe(err)
 	}
 	c.masker.SetSecrets(file.Secrets...)
+	c.showWarnings(file.Warnings)
+	if len(file.Servers) == 0 { // or a gate in CI would pass on nothing
+		return advised{usagef("%s has no server that is switched on, so nothing was checked", c.target.config), ""}
+	}
 	scratch, err := os.MkdirTemp("", "mayfly-check")
 	if err != nil {
 		return err

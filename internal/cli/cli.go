@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -25,8 +26,9 @@ const (
 // An app is what the commands of one run share.
 type app struct {
 	stdin  *os.File
-	stdout *stream // for results
-	stderr *stream // for all else
+	input  io.Reader // stdin, until a signal
+	stdout *stream   // for results
+	stderr *stream   // for all else
 	masker redact.Masker
 }
 
@@ -51,7 +53,7 @@ func Main(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	a := &app{stdin: os.Stdin, stdout: newStream(os.Stdout), stderr: newStream(os.Stderr)}
+	a := &app{stdin: os.Stdin, input: interruptible{ctx, os.Stdin}, stdout: newStream(os.Stdout), stderr: newStream(os.Stderr)}
 	root := &cobra.Command{
 		Use:   "mayfly",
 		Short: "Serve, call and check MCP servers of any era",
@@ -86,6 +88,30 @@ from a terminal or a script.
 	return a.report(cmd, err)
 }
 
+var errInterrupted = errors.New("interrupted")
+
+// An interruptible stops waiting for a read when ctx ends.
+type interruptible struct {
+	ctx  context.Context
+	from io.Reader
+}
+
+func (r interruptible) Read(p []byte) (int, error) {
+	var n int
+	own, done := make([]byte, len(p)), make(chan error, 1) // the read may outlast p
+	go func() {
+		var err error
+		n, err = r.from.Read(own)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return copy(p, own[:n]), err
+	case <-r.ctx.Done():
+		return 0, errInterrupted
+	}
+}
+
 // A usageError is a fault in the command line or the config.
 type usageError struct{ error }
 
@@ -114,7 +140,7 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 		return exitDone
 	}
 	status, advice := exitFailed, ""
-	if errors.As(err, new(usageError)) {
+	if errors.As(err, new(usageError)) && !errors.Is(err, errInterrupted) {
 		status, advice = exitUsage, fmt.Sprintf("Run `%s --help` for usage.", cmd.CommandPath())
 	}
 	if e, ok := errors.AsType[advised](err); ok {

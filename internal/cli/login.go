@@ -56,7 +56,7 @@ A registered client's secret is read from ` + clientSecretVariable + `.`,
 			case err == nil:
 				a.stderr.linef("Signed in.")
 			case cmd.Context().Err() != nil:
-				return errors.New("interrupted")
+				return errInterrupted
 			default:
 				return advise(err, "Run `mayfly login --help` for how to name a client or an issuer.\n"+
 					"A server that takes API keys has no sign-in: give the other commands --header 'Authorization: Bearer KEY'.")

@@ -53,13 +53,17 @@ func (a *app) openConfig(t *target, subject string) (h mcp.Handler, done func(),
 	if err != nil {
 		return nil, nil, explainServe(serve.UsageError{Err: err})
 	}
-	for _, warning := range warnings {
-		a.stderr.linef("%s", a.stderr.paint(dim, warning))
-	}
+	a.showWarnings(warnings)
 	return failIfAllDown(g), func() {
 		banner{a}.Upstreams(slices.DeleteFunc(g.Status(), isNotDown))
 		g.Close()
 	}, nil
+}
+
+func (a *app) showWarnings(warnings []string) {
+	for _, warning := range warnings {
+		a.stderr.linef("%s", a.stderr.paint(dim, warning))
+	}
 }
 
 func isNotDown(u gateway.Status) bool { return u.Health != gateway.Down }

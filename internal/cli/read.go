@@ -71,7 +71,7 @@ func (a *app) promptCommand() *cobra.Command {
 	}), func(args []string) (err error) {
 		if err = needs("NAME", -1)(args); err == nil {
 			v.subject = args[0]
-			settings, err = parseSettings(args[1:], a.stdin)
+			settings, err = parseSettings(args[1:], a.input)
 		}
 		return err
 	}, func(ctx context.Context, args []string) error { return v.prompt(ctx, args[0], settings) })

@@ -42,7 +42,7 @@ func (v *visit) everyday(cmd *cobra.Command, check func(args []string) error, wo
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(check(args), v.answers.parse(v.stdin)); err != nil {
+		if err := errors.Join(check(args), v.answers.parse(v.input)); err != nil {
 			return usageError{err}
 		}
 		if v.logLevel != "" && !mcp.LogLevel(v.logLevel).Valid() {
