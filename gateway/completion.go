@@ -2,11 +2,13 @@ package gateway
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/mayfly/mayfly/internal/scan"
+	"github.com/mayfly/mayfly/internal/urifill"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -68,15 +70,13 @@ func expander(text string, params mcp.Object) func(value string) (uri string, er
 	if invalid == nil {
 		invalid = params.Decode(&asked)
 	}
-	variables := uritemplate.Values{}
-	for name, value := range asked.Context.Arguments {
-		variables.Set(name, uritemplate.String(value))
-	}
+	variables := map[string]string{}
+	maps.Copy(variables, asked.Context.Arguments)
 	return func(value string) (string, error) {
 		if invalid != nil {
 			return "", invalid
 		}
-		variables.Set(asked.Argument.Name, uritemplate.String(value))
-		return template.Expand(variables)
+		variables[asked.Argument.Name] = value
+		return urifill.Expand(template, variables)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/mayfly/mayfly/internal/cache"
 	"github.com/mayfly/mayfly/internal/paging"
+	"github.com/mayfly/mayfly/internal/wire"
 	"github.com/mayfly/mayfly/mcp"
 	"github.com/mayfly/mayfly/telemetry"
 	"github.com/mayfly/mayfly/transport"
@@ -54,6 +55,7 @@ func newInstance(b *backend, p place) (*instance, error) {
 	opts := b.Dial
 	opts.Logger = b.logger
 	opts.Legacy.Shared = b.g.opts.MultiUser && b.isStdio() && b.Isolation != IsolationCaller
+	opts.Legacy.ListsOnly = !p.personal && b.keepsSessionsApart()
 	opts.Legacy.ListTTL = max(cmp.Or(opts.Legacy.ListTTL, 30*time.Second), 0)
 	if roots := b.g.roots.Load(); b.takesLocalRoots() {
 		if opts.Legacy.Roots = []mcp.Root{}; roots != nil {
@@ -194,7 +196,7 @@ func (in *instance) note(ctx context.Context, err error) {
 // ServeMCP serves a request from the cache or the upstream.
 func (in *instance) ServeMCP(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
 	res, err := in.serve(ctx, req)
-	if wentWithout(err) && in.place.personal && isListing(req.Method) {
+	if wentWithout(err) && in.place.personal && wire.IsListing(req.Method) {
 		if in.missed.Store(true); ctx.Err() != nil {
 			in.recheck()
 		}
@@ -207,7 +209,7 @@ func (in *instance) serve(ctx context.Context, req *mcp.Request) (mcp.Result, er
 		in.values.Store(new(context.WithoutCancel(ctx)))
 		in.watcher.begin()
 	}
-	lists := isListing(req.Method)
+	lists := wire.IsListing(req.Method)
 	if failure := in.unstarted.Load(); failure != nil && lists && !in.place.personal && in.b.isStdio() && in.b.g.joins(ctx) {
 		return mcp.Result{}, *failure // the other servers need not wait for its next start, which the watcher announces
 	}
@@ -226,12 +228,6 @@ func (in *instance) serve(ctx context.Context, req *mcp.Request) (mcp.Result, er
 		in.keepUntil(time.Now().Add(taskHold(res)))
 	}
 	return res, err
-}
-
-// isListing reports whether a method only asks what a server has.
-func isListing(method string) bool {
-	_, isList := mcp.ListOf(method)
-	return isList || method == mcp.MethodDiscover
 }
 
 // taskHold is how long a process that has begun a task counts as in use.

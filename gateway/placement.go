@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -60,8 +61,12 @@ func (b *backend) callersHaveProcesses() bool {
 
 // listsVary reports whether callers have instances of their own, as far as is known.
 func (b *backend) listsVary() bool {
-	return b.PerCaller || b.callersHaveProcesses() ||
-		!b.isStdio() && b.legacy.Load() && (b.g.opts.MultiUser || b.g.opts.Replicas != nil)
+	return b.PerCaller || b.callersHaveProcesses() || b.legacy.Load() && b.keepsSessionsApart()
+}
+
+// keepsSessionsApart reports whether calls stay out of the common instance's session, should the upstream be a legacy one.
+func (b *backend) keepsSessionsApart() bool {
+	return !b.isStdio() && (b.g.opts.MultiUser || b.g.opts.Replicas != nil)
 }
 
 // checksHeaders reports whether the connection compares Mcp-Param-* headers itself.
@@ -81,7 +86,7 @@ func (b *backend) placeOf(ctx context.Context, req *mcp.Request) (place, error) 
 	if b.g.opts.MultiUser {
 		own.caller = mcp.CallerFrom(ctx).ID()
 	}
-	if b.PerCaller || !isListing(req.Method) || b.existing(own) != nil {
+	if b.PerCaller || !wire.IsListing(req.Method) || b.existing(own) != nil {
 		return own, nil
 	}
 	if b.leased(own) {
@@ -106,6 +111,14 @@ func (b *backend) listsOwn(ctx context.Context) bool {
 // send serves a request where it belongs, or on the replica that is named. It
 // returns the replica that a follow-up has to reach, if that is not implied.
 func (b *backend) send(ctx context.Context, req *mcp.Request, replica string) (_ mcp.Result, followUpAt string, _ error) {
+	res, followUpAt, err := b.sendOnce(ctx, req, replica)
+	if errors.Is(err, wire.ErrListsOnly) { // the upstream has just turned legacy, so the request belongs elsewhere
+		return b.sendOnce(ctx, req, replica)
+	}
+	return res, followUpAt, err
+}
+
+func (b *backend) sendOnce(ctx context.Context, req *mcp.Request, replica string) (_ mcp.Result, followUpAt string, _ error) {
 	p, err := b.placeOf(ctx, req)
 	if err != nil {
 		return mcp.Result{}, "", err
@@ -197,7 +210,7 @@ func (g *Gateway) serveForwarded(ctx context.Context, key string, req *mcp.Reque
 		}
 	}
 	res, err := b.serveAt(ctx, p, req)
-	if wentWithout(err) && !p.personal && isListing(req.Method) {
+	if wentWithout(err) && !p.personal && wire.IsListing(req.Method) {
 		b.noteMissedElsewhere(ctx.Err() != nil)
 	}
 	if mcp.CodeOf(err) == mcp.CodeUnavailable && b.active.Err() == nil {

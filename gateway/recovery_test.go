@@ -44,7 +44,6 @@ func TestCallersAreKeptApartWhenAnUpstreamIsRolledBackToALegacyVersion(t *testin
 	fixture.Must(as(t, "a"), t, g, fixture.Call("echo", "{}"))
 
 	rolledBack.Store(true)
-	fixture.Must(as(t, "a"), t, g, fixture.Call("echo", "{}"))
 	fixture.Must(as(t, "a"), t, g, fixture.Call("log", "{}"))
 	equal(t, "a's calls in b's session", fixture.StatsOf(as(t, "b"), t, g, "stats").Counts["log"], 0)
 	equal(t, "a's calls in a's session", fixture.StatsOf(as(t, "a"), t, g, "stats").Counts["log"], 1)

@@ -128,6 +128,16 @@ func TestCompletionSuggestsNoDeniedResource(t *testing.T) {
 	wantText(t, reply(gateway.WithServer(as(t, "a"), "old"), t, g, complete(`{"type":"ref/resource","uri":"mix://other/{id}"}`)), `"values":["old"]`)
 }
 
+func TestCompletionHidesADeniedResourceWhoseNameIsNotASCII(t *testing.T) {
+	t.Parallel()
+	g := ruled(t, gateway.Rule{}, gateway.Rule{Deny: true, Resources: []string{"mix://old/é/old"}})
+	req := complete(`{"type":"ref/resource","uri":"mix://old/{folder}/{id}"}`)
+	for folder, want := range map[string]string{"é": `"values":[]`, "e": `"values":["old"]`} {
+		req.Params = req.Params.With("context", mcp.Raw(`{"arguments":{"folder":"`+folder+`"}}`))
+		wantText(t, reply(gateway.WithServer(t.Context(), "old"), t, g, req), want)
+	}
+}
+
 func TestRefusalReachesClientsOfBothEras(t *testing.T) {
 	t.Parallel()
 	g := ruled(t, gateway.Rule{Tools: []string{"stats"}})

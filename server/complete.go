@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yosida95/uritemplate/v3"
-
+	"github.com/mayfly/mayfly/internal/urifill"
 	"github.com/mayfly/mayfly/mcp"
 )
 
@@ -75,30 +74,21 @@ func (s *Server) referenced(ctx context.Context, ref mcp.Reference) (textFields,
 // uriWith returns the URI, percent-decoded, that a suggested value leads to,
 // unless a required variable is still unknown.
 func (t *template) uriWith(params mcp.CompleteParams, suggested string) (uri string, whole bool) {
-	values := uritemplate.Values{}
+	values := map[string]string{}
 	for _, field := range t.fields {
 		text, known := params.Context.Arguments[field.Name]
 		if field.Name == params.Argument.Name {
 			text, known = suggested, true
 		}
 		if known {
-			values.Set(field.Name, uritemplate.String(runePerByte(text)))
+			values[field.Name] = text
 		} else if field.Required {
 			return "", false
 		}
 	}
-	uri, err := t.pattern.Expand(values)
+	uri, err := urifill.Expand(t.pattern, values)
 	if err == nil {
 		uri, err = url.PathUnescape(uri)
 	}
 	return uri, err == nil
-}
-
-// runePerByte prepares text for Expand, which percent-encodes code points where it should UTF-8.
-func runePerByte(text string) string {
-	runes := make([]rune, len(text))
-	for i := range runes {
-		runes[i] = rune(text[i])
-	}
-	return string(runes)
 }

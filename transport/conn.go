@@ -52,6 +52,8 @@ type LegacyOptions struct {
 	// Shared says that the connection serves several callers. The server may
 	// then ask no questions, and its log messages are dropped: neither says whom it is for.
 	Shared bool
+	// ListsOnly refuses all but lists, discovery and listening, where a call belongs in a session of its caller's own.
+	ListsOnly bool
 	// Roots are the only roots that the server is ever given. If nil, it is told that there is no such thing.
 	Roots []mcp.Root
 	// ListTTL is how long the server's lists may be cached. Default 0.
@@ -158,6 +160,9 @@ func (c *Conn) send(ctx context.Context, req *mcp.Request) (mcp.Result, error) {
 	l, err := c.link(ctx)
 	if err != nil {
 		return mcp.Result{}, err
+	}
+	if l.legacy != nil && c.opts.Legacy.ListsOnly && !wire.IsListing(req.Method) && req.Method != mcp.MethodListen {
+		return mcp.Result{}, wire.ErrListsOnly
 	}
 	l.users.Add(1)
 	defer l.users.Add(-1)

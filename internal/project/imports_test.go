@@ -22,7 +22,7 @@ var floors = [][]string{
 	{"internal/legacy"},
 	{"seal", "internal/cache", "internal/schema", "internal/wire", "internal/sse", "internal/child", "internal/port", "internal/headers", "internal/hub", "internal/paging", "internal/quota", "internal/redact"},
 	{"mcp"},
-	{"internal/scan", "internal/host", "internal/bearer", "internal/spelling", "internal/fileuri"},
+	{"internal/scan", "internal/host", "internal/bearer", "internal/spelling", "internal/fileuri", "internal/urifill"},
 }
 
 // beside names the programs and helpers that are no part of the product.

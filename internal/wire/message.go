@@ -72,6 +72,12 @@ func Removed(method string) bool {
 	return strings.HasPrefix(method, "notifications/") // some servers would act on it in spite of its id
 }
 
+// IsListing reports whether a method only asks what a server has.
+func IsListing(method string) bool {
+	_, isList := mcp.ListOf(method)
+	return isList || method == mcp.MethodDiscover
+}
+
 // Request returns m as a request. It checks the form of what m has, and leaves
 // what a modern request must have to CheckModern.
 func (m *Message) Request() (*mcp.Request, error) {

@@ -174,6 +174,9 @@ func (e *StatusError) Error() string {
 	if e.Reply != nil {
 		return fmt.Sprintf("%.200q", e.Reply.Message)
 	}
+	if oauth, _ := mcp.ParseObject(mcp.Raw(e.Body)); oauth.Text("error_description") != "" {
+		return fmt.Sprintf("%q", oauth.Text("error_description"))
+	}
 	if body := strings.TrimSpace(e.Body); body != "" {
 		return fmt.Sprintf("%q", body)
 	}
@@ -216,3 +219,6 @@ func Origin(u *url.URL) string {
 // before running it because the connection no longer fits. One retry on a new
 // connection is safe.
 var ErrStale = errors.New("the connection is stale")
+
+// ErrListsOnly is the refusal of a request by a legacy session that is kept for listing.
+var ErrListsOnly = mcp.Errorf(mcp.CodeUnavailable, "the server is of a legacy revision, and this session only lists")

@@ -110,3 +110,10 @@ func TestEachOfManyClientsIsReadAsItself(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOAuthRefusalIsToldInItsOwnWords(t *testing.T) {
+	err := &wire.StatusError{Status: 401, Body: `{"error":"invalid_token","error_description":"it has expired"}`}
+	if got := err.Error(); got != `"it has expired"` {
+		t.Error(got)
+	}
+}
