@@ -79,6 +79,9 @@ func errorRules() []rule {
 				return
 			}
 			x := s.send(ctx, request(mcp.MethodReadResource, text("uri", absent+":///")))
+			if x.code() == mcp.CodeUnavailable { // a gateway cannot say while one of its servers is down
+				return
+			}
 			result, _ := x.result()
 			if contents, _ := scan.Elements(result.Get("contents")); len(contents) == 0 && x.code() != mcp.CodeInvalidParams {
 				found("%s:/// got %s", absent, x) // with contents, a template took it

@@ -20,7 +20,8 @@ type tree struct {
 const wardenScript = `read _; sleep 1; kill -s TERM -- "-$0" && sleep 2 && kill -s KILL -- "-$0"`
 
 func startTree(cmd *exec.Cmd) (tree, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	// In a mere background group, a child that prompts on the terminal would be stopped without a word.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return tree{}, err
 	}

@@ -152,3 +152,7 @@ func TestColourAndWidth(t *testing.T) {
 		t.Error("a blob reached the terminal")
 	}
 }
+
+func TestAChildThatPromptsOnTheTerminalFailsInsteadOfHanging(t *testing.T) {
+	inTerminal(t, "", "ls", "--", "sh", "-c", "read password </dev/tty || exit 7").see("/dev/tty").exits(1)
+}
