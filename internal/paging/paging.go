@@ -17,7 +17,7 @@ const (
 
 // A Listing is all the pages of a list.
 type Listing struct {
-	Array mcp.Raw // of the items
+	Array mcp.Raw       // of the items
 	Hint  mcp.CacheHint // the shortest life and narrowest scope of any page
 	First mcp.Result    // the first page, for its other members
 	// Cut says why the list was not read to its end, if it was not.
