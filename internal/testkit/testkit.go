@@ -4,6 +4,7 @@ package testkit
 import (
 	"bytes"
 	"context"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -85,15 +86,25 @@ var builds = struct {
 	paths map[string]string
 }{paths: map[string]string{}}
 
-// FreeAddr returns a loopback address that nothing listens on.
+// FreeAddr returns a loopback address that nothing listens on, and that stays
+// the test's own until it ends. The port is below those that the system hands
+// out by itself, and a UDP socket of that number keeps other tests off it.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	const lowest, firstEphemeral = 20000, 32768
+	for range 1000 {
+		addr := "127.0.0.1:" + strconv.Itoa(lowest+rand.IntN(firstEphemeral-lowest))
+		claim, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if l, err := net.Listen("tcp", addr); err == nil && l.Close() == nil {
+			return addr
+		}
 	}
-	defer l.Close()
-	return l.Addr().String()
+	t.Fatalf("no port from %d to %d is free", lowest, firstEphemeral-1)
+	return ""
 }
 
 // Eventually waits for done to return true.

@@ -37,7 +37,10 @@ type Server struct {
 // config is added to every server's configuration file.
 func Start(t testing.TB, size int, config ...string) *Cluster {
 	t.Helper()
-	addrs := freeAddrs(t, 3*size)
+	addrs := make([]string, 3*size)
+	for i := range addrs {
+		addrs[i] = testkit.FreeAddr(t)
+	}
 	var routes, urls []string
 	for i := range size {
 		routes = append(routes, fmt.Sprintf("%q", "nats://"+addrs[3*i+2]))
@@ -61,16 +64,6 @@ func Start(t testing.TB, size int, config ...string) *Cluster {
 	c.URL = strings.Join(urls, ",")
 	c.AwaitHealth()
 	return c
-}
-
-// freeAddrs returns distinct addresses, which one call of FreeAddr after another need not.
-func freeAddrs(t testing.TB, n int) (addrs []string) {
-	for seen := map[string]bool{}; len(addrs) < n; {
-		if addr := testkit.FreeAddr(t); !seen[addr] {
-			seen[addr], addrs = true, append(addrs, addr)
-		}
-	}
-	return addrs
 }
 
 var monitorClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testkit.Patience}
