@@ -53,8 +53,7 @@ func ListenAndServe(ctx context.Context, addr string, h mcp.Handler, options *HT
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	endpoint.Drain()
-	public.Close(grace)
-	if err := server.Shutdown(grace); err != nil {
+	if !public.Shutdown(grace) {
 		return errors.Join(errors.New("calls were still running at shutdown"), server.Close())
 	}
 	return nil

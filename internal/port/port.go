@@ -6,6 +6,7 @@ package port
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -23,15 +24,16 @@ const (
 	pollEvery = 10 * time.Millisecond
 )
 
-// A Port is a listener and the connections that it has accepted.
+// A Port is a server, its listener and the connections that it has accepted.
 type Port struct {
+	server   *http.Server
 	listener net.Listener
 	open     atomic.Int64
 	requests atomic.Int64
 	closing  atomic.Bool
 }
 
-// Listen opens a TCP port that [Port.Close] can close cleanly.
+// Listen opens a TCP port that [Port.Shutdown] can close cleanly.
 func Listen(addr string) (net.Listener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // such a socket takes no minimum TTL
@@ -40,7 +42,7 @@ func Listen(addr string) (net.Listener, error) {
 
 // Watch follows the connections of a server that is about to serve listener.
 func Watch(server *http.Server, listener net.Listener) *Port {
-	p := &Port{listener: listener}
+	p := &Port{server: server, listener: listener}
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
@@ -74,9 +76,10 @@ func (p *Port) Linger(ctx context.Context, d time.Duration) {
 	}
 }
 
-// Close refuses new connections, and returns when the others have stopped
-// bringing requests. Replies must say "Connection: close" by now.
-func (p *Port) Close(ctx context.Context) {
+// Shutdown refuses new connections, waits until the others have stopped bringing
+// requests, and shuts the server down. It reports whether every request finished
+// before ctx ended. Replies must say "Connection: close" by now.
+func (p *Port) Shutdown(ctx context.Context) (finished bool) {
 	// Closing a listener resets the connections in its queue, so let that empty. A client
 	// that is ignored meanwhile tries again in a second, and is refused before it has sent anything.
 	p.closing.Store(true)
@@ -88,4 +91,7 @@ func (p *Port) Close(ctx context.Context) {
 		seen = p.requests.Load()
 		p.Linger(ctx, quietWait)
 	}
+	// A server that has not yet noticed closes the listener again, and reports that once all is done.
+	err := p.server.Shutdown(ctx)
+	return err == nil || errors.Is(err, net.ErrClosed)
 }

@@ -40,9 +40,8 @@ func TestEveryRequestIsEitherServedOrRefusedItsConnection(t *testing.T) {
 		})
 	}
 	testkit.Eventually(t, "requests are served", func() bool { return served.Load() > 100 })
-	p.Close(t.Context())
-	if err := server.Shutdown(t.Context()); err != nil {
-		t.Error(err)
+	if !p.Shutdown(t.Context()) {
+		t.Error("requests were left running")
 	}
 	clients.Wait()
 }

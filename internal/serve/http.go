@@ -44,8 +44,7 @@ func (s *service) serveHTTP(ctx context.Context) error {
 	rt.draining.Store(true)
 	rt.mcp.Drain()
 	public.Linger(grace, lingerLimit)
-	public.Close(grace)
-	if server.Shutdown(grace) != nil {
+	if !public.Shutdown(grace) {
 		s.log.Warn("calls were still running at shutdown; shutdownTimeout gives them longer")
 	}
 	s.finishWork(grace)
