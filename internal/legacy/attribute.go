@@ -3,6 +3,7 @@ package legacy
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 const (
 	// clarityWait is how long a question waits for all but one of the calls that might have asked it to end.
 	clarityWait = 3 * time.Second
+	// stopWait is how long new calls wait for the server to show that it has read a cancellation.
+	stopWait = 500 * time.Millisecond
 	// maxAloneTools bounds Upstream.alone, whose keys are names that clients choose.
 	maxAloneTools = 4096
 )
@@ -66,6 +69,39 @@ func (u *Upstream) suspects(call *wire.Call) []*exchange {
 
 // cleared reports that x ended by itself, and so is not waiting for an answer.
 func (x *exchange) cleared() bool { return !x.cancelled && x.call.Ended() && !x.task.pending.Load() }
+
+// holdCalls keeps new calls back until release, or for stopWait. The cancelled
+// x is still a suspect, so a question that they asked now would be refused.
+func (u *Upstream) holdCalls(x *exchange) (release func()) {
+	if u.opts.Shared { // it asks nothing
+		return func() {}
+	}
+	held, stop := context.WithTimeout(u.life, stopWait)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.stopping[x] = held.Done()
+	return func() {
+		stop()
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		delete(u.stopping, x)
+	}
+}
+
+// awaitStopping waits for the holds that are in force now, and not for later ones.
+func (u *Upstream) awaitStopping(ctx context.Context) error {
+	u.mu.Lock()
+	holds := slices.Collect(maps.Values(u.stopping))
+	u.mu.Unlock()
+	for _, released := range holds {
+		select {
+		case <-released:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
 
 // newest returns the call that a message goes to: the only suspect, or the
 // newest if all are from one client. It never chooses between clients.

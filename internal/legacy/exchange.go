@@ -64,6 +64,9 @@ func (u *Upstream) start(ctx context.Context, req *mcp.Request) (mcp.Result, err
 }
 
 func (x *exchange) admit(ctx context.Context) error {
+	if err := x.u.awaitStopping(ctx); err != nil {
+		return err
+	}
 	if slots := x.u.opts.Slots; slots != nil {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return err
@@ -128,6 +131,7 @@ func (x *exchange) cancel() {
 	u.mu.Lock()
 	x.cancelled = true
 	u.mu.Unlock()
+	release := u.holdCalls(x)
 	unanswered := x.closeQuestions()
 	tell := func() {
 		ctx, stop := context.WithTimeout(u.life, housekeepingTimeout)
@@ -143,10 +147,11 @@ func (x *exchange) cancel() {
 		}
 		x.finish()
 	}
-	// The client's next call should find the way clear, but not wait for a stuck server.
+	// What x holds should be free when its request returns, but that does not wait for a stuck server.
 	told := make(chan struct{})
 	go func() {
 		defer close(told)
+		defer release()
 		tell()
 	}()
 	select {

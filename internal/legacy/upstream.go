@@ -68,6 +68,8 @@ type Upstream struct {
 	parked    map[string]*exchange
 	alone     map[string]bool // the tools whose questions could not be told apart
 	logLevel  mcp.LogLevel
+
+	stopping map[*exchange]<-chan struct{} // see Upstream.holdCalls
 }
 
 // NewUpstream returns a session over link, whose requests are entered in calls.
@@ -80,6 +82,7 @@ func NewUpstream(link Link, calls *wire.Calls, opts Options) *Upstream {
 		questions:   map[mcp.ID]*exchange{},
 		parked:      map[string]*exchange{},
 		alone:       map[string]bool{},
+		stopping:    map[*exchange]<-chan struct{}{},
 	}
 	u.subscriptions.lock, u.taskTools.lock = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	u.subscriptions.listeners = map[string]int{}
