@@ -7,8 +7,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"log"
-	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/mayfly/mayfly/internal/testkit/freeport"
 )
 
 // A rig is one contender, set up for one workload.
@@ -161,15 +161,13 @@ func (r *rig) resolve(placeholder string) (value string, err error) {
 
 // reserve returns the loopback address of that name, which was free when it was first asked for.
 func (r *rig) reserve(name string) (string, error) {
-	for r.addrs[name] == "" {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
+	if r.addrs[name] == "" {
+		addr, release, err := freeport.Claim()
 		if err != nil {
 			return "", err
 		}
-		l.Close()
-		if addr := l.Addr().String(); !slices.Contains(slices.Collect(maps.Values(r.addrs)), addr) {
-			r.addrs[name] = addr
-		}
+		r.onClose(release)
+		r.addrs[name] = addr
 	}
 	return r.addrs[name], nil
 }

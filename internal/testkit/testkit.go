@@ -4,7 +4,6 @@ package testkit
 import (
 	"bytes"
 	"context"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -15,6 +14,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/mayfly/mayfly/internal/testkit/freeport"
 )
 
 // Patience is how long a test waits for something that should happen.
@@ -86,25 +87,15 @@ var builds = struct {
 	paths map[string]string
 }{paths: map[string]string{}}
 
-// FreeAddr returns a loopback address that nothing listens on, and that stays
-// the test's own until it ends. The port is below those that the system hands
-// out by itself, and a UDP socket of that number keeps other tests off it.
+// FreeAddr returns a loopback address that nothing listens on, and that stays the test's own until it ends.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	const lowest, firstEphemeral = 20000, 32768
-	for range 1000 {
-		addr := "127.0.0.1:" + strconv.Itoa(lowest+rand.IntN(firstEphemeral-lowest))
-		claim, err := net.ListenPacket("udp", addr)
-		if err != nil {
-			continue
-		}
-		t.Cleanup(func() { claim.Close() })
-		if l, err := net.Listen("tcp", addr); err == nil && l.Close() == nil {
-			return addr
-		}
+	addr, release, err := freeport.Claim()
+	if err != nil {
+		t.Fatal(err)
 	}
-	t.Fatalf("no port from %d to %d is free", lowest, firstEphemeral-1)
-	return ""
+	t.Cleanup(release)
+	return addr
 }
 
 // Eventually waits for done to return true.
